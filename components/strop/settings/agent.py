@@ -1,0 +1,5 @@
+from strop.settings.section import Section
+
+
+class AgentSettings(Section):
+    pass

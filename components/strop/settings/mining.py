@@ -1,0 +1,5 @@
+from strop.settings.section import Section
+
+
+class MiningSettings(Section):
+    pass

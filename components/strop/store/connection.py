@@ -1,0 +1,114 @@
+"""Connections to the store, scoped to one goal."""
+
+import atexit
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import psycopg
+from psycopg.rows import dict_row
+from psycopg_pool import ConnectionPool
+
+from strop.errors import InputError, ServiceError
+from strop.settings import Settings
+from strop.store import embedded
+from strop.store.keys import key
+from strop.store.schema import migrate
+
+Row = dict[str, Any]
+Connection = psycopg.Connection[Row]
+Parameters = Sequence[Any] | Mapping[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Store:
+    settings: Settings
+    url: str
+    pool: ConnectionPool[Connection]
+
+    def __repr__(self) -> str:
+        return f"Store(goal={self.settings.goal!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process that is sent a store opens its own connections."""
+        return open_store, (self.settings,)
+
+    @cached_property
+    def goal_id(self) -> int:
+        return key(self.settings.goal)
+
+    def changed(self, **changes: Any) -> "Store":
+        """The same database under other settings, such as another goal."""
+        return replace(self, settings=self.settings.changed(**changes))
+
+    @contextmanager
+    def transaction(self, timeout: float | None = None) -> Iterator[Connection]:
+        """Commits on leaving, or rolls back on an exception."""
+        try:
+            with self.pool.connection(timeout) as connection:
+                yield connection
+        except psycopg.OperationalError as error:
+            raise _unreachable(error) from error
+
+    def query(self, sql: str, parameters: Parameters = None) -> list[Row]:
+        with self.transaction() as connection:
+            cursor = connection.execute(sql, parameters)
+            return cursor.fetchall() if cursor.description else []
+
+    def add_goal(self, connection: Connection) -> None:
+        connection.execute(
+            "insert into goals values (%s, %s) on conflict do nothing", [self.goal_id, self.settings.goal]
+        )
+
+    @contextmanager
+    def exclusive(self, name: str) -> Iterator[None]:
+        """Wait for, and hold, a lock across processes and machines. A dead holder lets go."""
+        with self.transaction() as connection:
+            lock(connection, name)
+            yield
+
+    def close(self) -> None:
+        self.pool.close()
+
+
+def lock(connection: Connection, name: str) -> None:
+    """Hold a named lock until this transaction ends."""
+    connection.execute("select pg_advisory_xact_lock(%s)", [key("strop", name)])
+
+
+def open_store(settings: Settings) -> Store:
+    """Connect, starting the private server if it is wanted, and bring the schema up to date."""
+    url = settings.database_url or embedded.start(settings)
+    try:
+        with psycopg.connect(url, connect_timeout=10) as connection:
+            migrate(connection)
+    except psycopg.OperationalError as error:
+        raise _unreachable(error) from error
+    except psycopg.ProgrammingError as error:
+        if error.sqlstate:
+            raise ServiceError(f"Could not set up strop's tables: {error}") from error
+        raise InputError("STROP_DATABASE_URL should look like postgresql://user@host/name.") from error
+    pool = ConnectionPool[Connection](
+        url,
+        min_size=1,
+        max_size=16,
+        timeout=15,
+        open=True,
+        kwargs={"row_factory": dict_row},
+        configure=_configure,
+        check=ConnectionPool.check_connection,
+    )
+    atexit.register(pool.close)
+    return Store(settings, url, pool)
+
+
+def _configure(connection: Connection) -> None:
+    connection.execute("set search_path = strop, public; set jit = off; set work_mem = '64MB'")
+    connection.commit()
+
+
+def _unreachable(error: psycopg.OperationalError) -> ServiceError:
+    cause = str(error).strip().partition("\n")[0]
+    return ServiceError(f"Postgres failed: {cause}. `strop doctor` checks the server and the disk.")

@@ -1,0 +1,80 @@
+"""What every command shares: its common options, and how it prints."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+from pydantic_core import to_json
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from strop import decisions
+from strop.release.gate import Attempt
+from strop.settings import load_settings
+from strop.store import Store, open_store
+
+# Markup is off, so that a user's text prints as it is.
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Options:
+    goal: Annotated[str | None, Parameter(help="The objective to work in; `default` unless set.")] = None
+    json: Annotated[bool, Parameter(negative="", help="Print only JSON on standard output.")] = False
+
+    @contextmanager
+    def store(self, **changes: Any) -> Iterator[Store]:
+        """Open the store under changed settings. Inside, anything printed goes to standard error."""
+        store = open_store(load_settings(self.goal).changed(**changes))
+        try:
+            with redirect_stdout(sys.stderr):
+                decisions.reconcile(store)
+                yield store
+                decisions.reconcile(store)
+        finally:
+            store.close()
+
+
+DEFAULTS = Options()
+
+
+def print_json(value: Any) -> None:
+    """One line of JSON. Records, paths and times are converted; NaN and infinity become null."""
+    print(to_json(value, inf_nan_mode="null").decode())
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(*headers, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        table.add_row(*("" if cell is None else str(cell) for cell in row))
+    console.print(table, soft_wrap=False)
+
+
+def print_next(command: str) -> None:
+    console.print(f"Next: {command}", style="bold")
+
+
+def attempt_fields(attempt: Attempt | None) -> dict[str, Any]:
+    """The JSON of every command that ends at the gate."""
+    return {
+        "version": attempt and attempt.version,
+        "verdict": attempt and attempt.verdict.outcome,
+        "proposal": attempt and attempt.proposal,
+        "promoted": bool(attempt and attempt.promoted),
+        "evidence": attempt and attempt.verdict,
+    }
+
+
+def print_attempt(attempt: Attempt) -> None:
+    verdict = attempt.verdict
+    colour = {"better": "green", "worse": "red", "inconclusive": "yellow"}[verdict.outcome]
+    console.print(f"Version {attempt.version} is {verdict.outcome}: {verdict.reason}.", style=colour)
+    if attempt.promoted:
+        console.print(f"Version {attempt.version} is now the champion.")
+    elif attempt.proposal:
+        print_next(f"strop approve {attempt.proposal}")
