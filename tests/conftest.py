@@ -14,6 +14,10 @@ from strop.settings import Settings, load_settings
 from strop.store import embedded, open_store
 from strop_flows.cli import main
 
+pytest_plugins = [
+    "tests.prefect_server",
+]
+
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, max_examples=40, deadline=None, database=None
 )

@@ -1,0 +1,20 @@
+# strop's deployments. `strop up` registers them; against your own server, run `prefect deploy --all`.
+name: strop
+
+deployments:
+  - name: nightly
+    description: Retrain each goal's reward model, unless its labels are unchanged.
+    entrypoint: strop_flows.nightly.nightly_flow
+    work_pool: { name: strop }
+    schedules: [{ cron: "0 3 * * *" }]
+
+  - name: hourly
+    description: Check every champion against new labels, and roll back one that is worse.
+    entrypoint: strop_flows.monitor.monitor_flow
+    work_pool: { name: strop }
+    schedules: [{ cron: "17 * * * *" }]
+
+  - name: approval
+    description: Wait for a person to approve or reject one proposal.
+    entrypoint: strop_flows.approval.approval_flow
+    work_pool: { name: strop }
