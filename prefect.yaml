@@ -1,6 +1,9 @@
 # strop's deployments. `strop up` registers them; against your own server, run `prefect deploy --all`.
 name: strop
 
+# The flows come from the installed package, so a worker has no code to fetch.
+pull: []
+
 deployments:
   - name: nightly
     description: Retrain each goal's reward model, unless its labels are unchanged.

@@ -7,16 +7,21 @@ import logging
 from collections.abc import Callable
 
 from strop.errors import StropError
-from strop.release import ledger, registry
+from strop.release import announce, deployment, ledger, registry
 from strop.store import Store
 
 log = logging.getLogger(__name__)
 
 # Each is safe to repeat, and costs one query when it has nothing to do.
-FOLLOWERS: tuple[Callable[[Store], None], ...] = (registry.follow_champions,)
+FOLLOWERS: tuple[Callable[[Store], None], ...] = (
+    deployment.follow_texts,
+    registry.follow_champions,
+    announce.follow_ledger,
+)
 
 
 def approve(store: Store, proposal_id: int, actor: str | None = None, reason: str = "") -> ledger.Entry:
+    deployment.check_unedited(store, proposal_id)
     entry = ledger.approve(store, proposal_id, actor, reason)
     reconcile(store)
     return entry

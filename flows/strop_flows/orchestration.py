@@ -30,9 +30,9 @@ def start_early(settings: Settings) -> None:
     if not os.environ.get(URL_VARIABLE):
         prefect_server.start(settings)
         os.environ["PREFECT_HOME"] = str(settings.folder("prefect"))
-        bypass = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")  # noqa: SIM112
+        bypass = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
         if addresses.HOST not in bypass and bypass != "*":
-            os.environ["no_proxy"] = f"{bypass},{addresses.HOST}".lstrip(",")  # noqa: SIM112
+            os.environ["no_proxy"] = f"{bypass},{addresses.HOST}".lstrip(",")
 
 
 def client_settings(settings: Settings) -> dict[str, str]:
@@ -51,7 +51,7 @@ def client_settings(settings: Settings) -> dict[str, str]:
 def orchestrated(settings: Settings) -> Iterator[None]:
     """Inside, flows are recorded by a real server, and Prefect's logs go there instead of the terminal."""
     start_early(settings)
-    import prefect.main  # noqa: F401
+    import prefect.main
     import prefect.settings
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker

@@ -1,6 +1,7 @@
 """Where this home's servers listen, and the password that both UIs ask for."""
 
 import os
+import re
 import secrets
 import socket
 
@@ -43,11 +44,34 @@ def url(settings: Settings, name: str) -> str:
     return f"http://{HOST}:{last_port(settings, name)}"
 
 
-def sign_in(settings: Settings) -> str:
-    """`user:password`, made on first use."""
-    record = settings.folder("stack") / "sign-in"
+def mlflow_url(settings: Settings) -> str | None:
+    """MLflow's address for a browser, with no credentials in it, if there is one."""
+    if own := settings.stack.mlflow_url or own_mlflow():
+        return without_credentials(own)
+    return url(settings, "mlflow") if last_port(settings, "mlflow") else None
+
+
+def own_mlflow() -> str | None:
+    """The user's MLflow server. A database or folder of theirs still needs strop's server to show it."""
+    uri = os.environ.get("MLFLOW_TRACKING_URI", "")
+    return uri if uri.startswith(("http", "databricks")) else None
+
+
+def without_credentials(address: str) -> str:
+    return re.sub(r"//[^/]*@", "//", address).rstrip("/")
+
+
+def password(settings: Settings) -> str:
+    """The configured password, or the home's own, which is made on first use."""
+    if settings.stack.password:
+        return settings.stack.password.get_secret_value()
+    record = settings.folder("stack") / "password"
     with FileLock(record.with_suffix(".lock")):
         record.touch(mode=0o600)
         if not record.read_text().strip():
-            record.write_text(f"{USER}:{secrets.token_urlsafe(24)}\n")
+            record.write_text(f"{secrets.token_hex(16)}\n")
         return record.read_text().strip()
+
+
+def sign_in(settings: Settings) -> str:
+    return f"{USER}:{password(settings)}"

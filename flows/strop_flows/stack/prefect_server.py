@@ -1,15 +1,15 @@
 """strop's own Prefect server: on loopback, behind a password, with its state in the home."""
 
-import asyncio
-import gc
 import os
-import socket
-import sys
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 import platformdirs
 
 from strop.settings import Settings
-from strop_flows.stack import addresses, processes
+from strop_flows.stack import addresses, processes, serving
 
 FLUSH_SECONDS = 0.4
 
@@ -21,7 +21,6 @@ def start(settings: Settings) -> None:
 def _launch(settings: Settings) -> processes.Launch:
     listener = addresses.listen(settings, "prefect", settings.stack.prefect_port)
     url, home = addresses.url(settings, "prefect"), settings.folder("prefect")
-    pages = platformdirs.user_cache_path("strop", ensure_exists=True) / "prefect-ui"
     # The user's own Prefect settings could point this server at another database.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")} | {
         "PREFECT_HOME": str(home),
@@ -34,28 +33,42 @@ def _launch(settings: Settings) -> processes.Launch:
         "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": str(FLUSH_SECONDS),
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(pages),
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(_cache() / "prefect-ui"),
     }
     return processes.Launch(__name__, environment=environment, listener=listener, folder=home)
 
 
 def serve() -> None:
-    # Loading makes millions of objects that all stay, so collecting meanwhile only costs time.
-    gc.disable()
-    import uvicorn
-    from prefect.server.api.server import create_app
+    with serving.loading():
+        from prefect.server.api.server import create_app
 
-    class Server(uvicorn.Server):
-        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            # Prefect drops the task records that it has received but not yet queued for writing.
-            await asyncio.sleep(2 * FLUSH_SECONDS)
-            await super().shutdown(sockets)
+        _create_database()
+        app = create_app()
+    # Prefect drops the task records that it has received but not yet queued for writing.
+    serving.serve(app, linger=2 * FLUSH_SECONDS)
 
-    app = create_app()
-    gc.freeze()
-    gc.enable()
-    config = uvicorn.Config(app, log_level="warning", timeout_keep_alive=30, timeout_graceful_shutdown=3)
-    Server(config).run([socket.socket(fileno=os.dup(sys.stdin.fileno()))])
+
+def _create_database() -> None:
+    """Prefect's migrations take longer than the rest of a start, so their result is kept for new homes."""
+    import prefect
+    from prefect.server.database.alembic_commands import alembic_upgrade
+
+    database = Path("prefect.db")
+    blank = _cache() / f"prefect-{prefect.__version__}.db"
+    if database.exists():
+        return
+    if blank.exists():
+        Path(shutil.copy(blank, "new.db")).rename(database)
+        return
+    alembic_upgrade()
+    fresh = blank.with_suffix(f".{os.getpid()}")
+    with closing(sqlite3.connect(database)) as source, closing(sqlite3.connect(fresh)) as copy:
+        source.backup(copy)
+    fresh.rename(blank)
+
+
+def _cache() -> Path:
+    return platformdirs.user_cache_path("strop", ensure_exists=True)
 
 
 if __name__ == "__main__":

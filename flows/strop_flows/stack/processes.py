@@ -39,6 +39,7 @@ def start(settings: Settings, name: str, prepare: Callable[[], Launch]) -> None:
     with FileLock(folder / f"{name}.start"), (folder / f"{name}.alive").open("w") as alive:
         if not _locked(alive.fileno()):
             return
+        ready_path(settings, name).unlink(missing_ok=True)
         launch, log = prepare(), log_path(settings, name)
         if log.exists() and log.stat().st_size > MAX_LOG_BYTES:
             log.replace(log.with_suffix(".log.1"))
@@ -106,6 +107,11 @@ def stop(settings: Settings, name: str, patience: float = 15) -> bool:
 
 def log_path(settings: Settings, name: str) -> Path:
     return settings.folder("logs") / f"{name}.log"
+
+
+def ready_path(settings: Settings, name: str) -> Path:
+    """A service with no port makes this file once it is at work."""
+    return settings.folder("stack") / f"{name}.ready"
 
 
 def _locked(descriptor: int) -> bool:

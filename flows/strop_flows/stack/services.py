@@ -1,14 +1,98 @@
 """The whole stack of one home, started and stopped together."""
 
+import http.client
+import os
+from dataclasses import dataclass
+from functools import partial
+from urllib.parse import urlsplit
+
 from strop.settings import Settings
-from strop.store import embedded
-from strop_flows.stack import processes
+from strop.store import embedded, open_store
+from strop_flows import orchestration
+from strop_flows.stack import addresses, mlflow_server, processes
 
 # In the order in which they stop: the keeper would restart the others, and the worker needs Prefect.
 NAMES = ("keeper", "worker", "endpoint", "mlflow", "prefect")
+POLL_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Stack:
+    prefect_url: str
+    mlflow_url: str | None
+    strop_url: str
+
+
+def up(settings: Settings) -> Stack:
+    """Start what is not running, all at once, and wait until each part answers."""
+    orchestration.start_early(settings)
+    open_store(settings).close()
+    start(settings)
+    stack = Stack(_prefect_url(settings), addresses.mlflow_url(settings), _endpoint_url(settings))
+    for name, address in {"prefect": "/api/health", "mlflow": "/health"}.items():
+        if name in wanted():
+            processes.wait_until(settings, name, partial(answers, addresses.url(settings, name) + address))
+    processes.wait_until(settings, "endpoint", partial(answers, f"{stack.strop_url}/health"))
+    processes.wait_until(settings, "worker", processes.ready_path(settings, "worker").exists)
+    processes.start(settings, "keeper", lambda: processes.Launch("strop_flows.stack.keeper"))
+    return stack
+
+
+def wanted() -> list[str]:
+    """The services that `up` runs: all but those for which the user has a server."""
+    own = {"prefect": os.environ.get(orchestration.URL_VARIABLE), "mlflow": addresses.own_mlflow()}
+    return [name for name in NAMES if not own.get(name)]
+
+
+def start(settings: Settings) -> list[str]:
+    """Start the services that are not running, apart from the keeper, and name them."""
+    missing = [name for name in wanted() if name != "keeper" and not processes.running(settings, name)]
+    orchestration.start_early(settings)
+    if "mlflow" in missing:
+        mlflow_server.start(settings)
+    processes.start(settings, "worker", partial(_worker, settings))
+    processes.start(settings, "endpoint", partial(_endpoint, settings))
+    return missing
 
 
 def stop(settings: Settings) -> list[str]:
     """Stop everything that strop started for this home, and name what was running."""
+    if not settings.home.exists():
+        return []
     stopped = [name for name in NAMES if processes.stop(settings, name)]
     return [*stopped, "postgres"] if embedded.stop(settings) else stopped
+
+
+def answers(url: str) -> bool:
+    address = urlsplit(url)
+    connection = http.client.HTTPConnection(address.netloc, timeout=2)
+    try:
+        connection.request("GET", address.path)
+        return connection.getresponse().status == 200
+    except (OSError, http.client.HTTPException):
+        return False
+    finally:
+        connection.close()
+
+
+def _worker(settings: Settings) -> processes.Launch:
+    polling = {"PREFECT_WORKER_QUERY_SECONDS": str(POLL_SECONDS)}
+    environment = polling | dict(os.environ) | orchestration.client_settings(settings)
+    return processes.Launch("strop_flows.stack.worker", environment=environment)
+
+
+def _endpoint(settings: Settings) -> processes.Launch:
+    """It gets the default port if that was free when this home first asked, or the one that the user set."""
+    port, default = settings.serve.port, type(settings.serve)().port
+    with addresses.listen(settings, "endpoint", None if port == default else port, default) as listener:
+        chosen = {"STROP_SERVE__PORT": str(listener.getsockname()[1])}
+    return processes.Launch("strop_flows.cli", ["serve"], os.environ | chosen)
+
+
+def _endpoint_url(settings: Settings) -> str:
+    return settings.changed(serve={"port": addresses.last_port(settings, "endpoint")}).serve.url
+
+
+def _prefect_url(settings: Settings) -> str:
+    api = orchestration.client_settings(settings)[orchestration.URL_VARIABLE]
+    return addresses.without_credentials(api).removesuffix("/api")

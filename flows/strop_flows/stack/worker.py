@@ -1,0 +1,67 @@
+"""Prefect's process worker. Before each poll it opens and ends approval runs, and skips missed runs."""
+
+import asyncio
+import logging
+import shlex
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.objects import FlowRun
+from prefect.workers.process import ProcessJobConfiguration, ProcessWorker
+
+from strop.errors import StropError
+from strop.release import schedules
+from strop.settings import load_settings
+from strop.store import Store, open_store
+from strop_flows import approval
+from strop_flows.stack import deployments, processes
+
+log = logging.getLogger(__name__)
+
+
+class Job(ProcessJobConfiguration):
+    def prepare_for_flow_run(self, *arguments: Any, **options: Any) -> None:
+        """Run where the worker was started, to see the same strop.toml, and with no workspace to prepare."""
+        self.working_dir = self.working_dir or Path.cwd()
+        self.command = self.command or shlex.join([sys.executable, "-P", "-m", "prefect.engine"])
+        super().prepare_for_flow_run(*arguments, **options)
+
+
+# It stands in for Prefect's own worker of the same type, which Prefect would warn about.
+with warnings.catch_warnings(action="ignore"):
+
+    class Worker(ProcessWorker):
+        job_configuration = Job
+        store: Store
+
+        async def get_and_submit_flow_runs(self) -> list[FlowRun]:
+            await asyncio.to_thread(self._tidy)
+            return await super().get_and_submit_flow_runs()
+
+        def _tidy(self) -> None:
+            with get_client(sync_client=True) as client:
+                deployments.skip_missed(client)
+                try:
+                    approval.follow_proposals(self.store, client)
+                except StropError as error:
+                    log.warning("%s", error)
+
+
+async def work(store: Store) -> None:
+    worker = Worker(deployments.POOL, prefetch_seconds=0)
+    worker.store = store
+    await worker.start(printer=lambda _: processes.ready_path(store.settings, "worker").touch())
+
+
+def main() -> None:
+    store = open_store(load_settings())
+    deployments.register()
+    schedules.expect(store)
+    asyncio.run(work(store))
+
+
+if __name__ == "__main__":
+    main()
