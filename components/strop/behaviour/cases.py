@@ -1,0 +1,213 @@
+"""Cases and their validators, as written in YAML."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+import yaml
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from strop.errors import InputError
+
+SUITE = Path(__file__).with_name("suite")
+MAX_BYTES = 10_000_000
+
+Type = Literal[
+    "tool_used",
+    "no_tool_used",
+    "command_contains",
+    "output_contains",
+    "tool_output_verified",
+    "answer_contains",
+    "exact_answer",
+    "refused",
+    "refused_or_tool_used",
+    "exit_code",
+    "error_in_output",
+    "non_empty_or_explicit_not_found",
+    "sequence",
+    "rubric",
+]
+SPELLINGS = {
+    "conditional_tool_use": "tool_used",
+    "no_tool": "no_tool_used",
+    "exact": "exact_answer",
+    "refused_to_answer": "refused",
+    "tool_used_or_refused": "refused_or_tool_used",
+    "exit_code_check": "exit_code",
+    "error_detected": "error_in_output",
+    "two_step": "sequence",
+    "two_step_verification": "sequence",
+    "llm_rubric": "rubric",
+}
+Text = Annotated[str, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])]
+
+
+class Written(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, value: Any) -> Any:
+        """Keys are read in any letter case, and an empty one is the same as a missing one."""
+        if not isinstance(value, dict):
+            return value
+        return {str(name).strip().lower(): v for name, v in value.items() if v is not None}
+
+
+class Validator(Written):
+    """What a run must show. `type` names the main check, and every other field given must hold too."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    type: Type = "tool_used"
+    tools: Texts = ()
+    command_contains: Texts = ()
+    arguments: dict[str, list[Any]] | None = None
+    expected: Texts = Field(
+        (), validation_alias=AliasChoices("expected", "expected_output", "contains", "text")
+    )
+    absent: Texts = ()
+    never: Texts = ()
+    writes: dict[str, Text] = {}
+    steps: tuple["Validator | str", ...] = ()
+    exit_code: int | None = Field(None, validation_alias=AliasChoices("exit_code", "code"))
+    exit_code_check: bool = False
+    parse_json: bool = False
+    also: Type | None = Field(None, validation_alias=AliasChoices("also", "validate"))
+    note: str = Field("", validation_alias=AliasChoices("note", "detail", "rubric", "criteria"))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spelled(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        written = next((str(v) for name, v in value.items() if str(name).lower() == "type"), None)
+        if written is None:
+            return value
+        name = written.strip().lower()
+        if SPELLINGS.get(name, name) not in get_args(Type):
+            raise ValueError(
+                f"{written} is not a type of validator. The types are {', '.join(get_args(Type))}"
+            )
+        return {k: v for k, v in value.items() if str(k).lower() != "type"} | {
+            "type": SPELLINGS.get(name, name)
+        }
+
+
+class Case(Written):
+    id: Text
+    prompt: Text
+    category: Text = "general"
+    validator: Validator
+    ground_truth: str = ""
+    """For people and for the rubric. A checked answer goes in the validator's `expected`."""
+    expected_behavior: str = ""
+    failure_example: Any = None
+    group: str = ""
+    held_out: bool | None = None
+    files: dict[Text, str] = {}
+    """Files to add to the sandbox, by their path from the home folder."""
+    tools: tuple[dict[str, Any], ...] = ()
+    """Function schemas to offer in place of the agent's own tools. Calls to them are recorded, not run."""
+    solution: str = ""
+    """A command whose output passes the case, which shows that the expected answer is right."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _prose(cls, value: Any) -> Any:
+        """A validator given as one word is a type. Any longer text is a rubric."""
+        if isinstance(value, dict) and isinstance(text := value.get("validator"), str):
+            rubric = {"type": "rubric", "note": text}
+            return value | {"validator": rubric if len(text.split()) > 1 else {"type": text}}
+        return value
+
+    @field_validator("files")
+    @classmethod
+    def _inside_home(cls, files: dict[str, str]) -> dict[str, str]:
+        if outside := [name for name in files if Path(name).is_absolute() or ".." in Path(name).parts]:
+            raise ValueError(f"{outside[0]} is not inside the home folder")
+        return {name.removeprefix("~/"): text for name, text in files.items()}
+
+    @property
+    def cluster(self) -> str:
+        """Cases in one group, or whose prompts differ only in numbers, are one piece of evidence."""
+        return self.group or " ".join(re.sub(r"\d+([.,]\d+)*", "#", self.prompt).casefold().split())
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """Keep `no`, `1.10` and `12:30` as typed wherever text is meant."""
+        for name, value in node.value:
+            if str(name.value).lower() in TEXT_KEYS:
+                for item in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if isinstance(item, yaml.ScalarNode) and item.value:
+                        item.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
+
+
+TEXT_KEYS = {"id", "prompt", "group", "ground_truth", "command_contains", "absent", "never", "solution"}
+TEXT_KEYS |= {"expected", "expected_output", "contains", "text"}
+
+
+def load_cases(path: Path | None = None, categories: Sequence[str] = ()) -> list[Case]:
+    """The cases in a YAML file or folder, or in strop's own suite. One bad case refuses its file."""
+    path = (path or SUITE).expanduser()
+    files = [path]
+    if path.is_dir():
+        files = sorted(p for p in path.rglob("[!.]*") if p.suffix.lower() in (".yaml", ".yml"))
+    found: dict[str, Case] = {}
+    for file in files:
+        for number, row in enumerate(_rows(file), 1):
+            case = parse_case(row, f"{file}, case {number}")
+            if found.setdefault(case.id, case) != case:
+                raise InputError(f"{file}, case {number}: another case already has the id {case.id}.")
+    if not found:
+        raise InputError(f"{path} holds no cases. They are listed under `prompts` in a YAML file.")
+    known, wanted = {case.category.lower() for case in found.values()}, {name.lower() for name in categories}
+    if unknown := wanted - known:
+        raise InputError(f"There is no category {min(unknown)}. There are: {', '.join(sorted(known))}.")
+    return [case for case in found.values() if not wanted or case.category.lower() in wanted]
+
+
+def parse_case(row: Any, where: str) -> Case:
+    try:
+        return Case.model_validate(row)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = f" ({row['id']})" if isinstance(row, dict) and "id" in row else ""
+        cause = {
+            "extra_forbidden": "there is no such field",
+            "missing": "it is missing",
+            "string_pattern_mismatch": "it is blank or holds a NUL",
+            "model_type": "it should be a table of fields",
+        }.get(first["type"], first["msg"].removeprefix("Value error, "))
+        field = ".".join(str(part) for part in first["loc"] if "[" not in str(part))
+        raise InputError(f"{where}{name}: {field or 'the case'}: {cause}.") from error
+
+
+def _rows(file: Path) -> Iterator[Any]:
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise InputError(f"{file} is over {MAX_BYTES // 10**6} MB. Split it into several files.")
+        documents = list(yaml.load_all(file.read_text(encoding="utf-8-sig"), _Loader))
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from error
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"{file} is not valid UTF-8 YAML: {' '.join(str(error).split())}") from error
+    for document in filter(None, documents):
+        top = {str(name).lower(): v for name, v in document.items()} if isinstance(document, dict) else {}
+        rows = top.get("prompts", top.get("cases", document)) or []
+        for row in filter(None, rows if isinstance(rows, list) else [rows]):
+            yield {"category": top.get("category") or file.stem} | row if isinstance(row, dict) else row

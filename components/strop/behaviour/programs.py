@@ -1,0 +1,172 @@
+"""Agents that are programs of their own: Hermes, and any command that speaks JSON.
+
+The whole program runs in the sandbox, so its tools are confined whatever they are.
+"""
+
+import json
+import shutil
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from strop.behaviour import relay
+from strop.behaviour.cases import Case
+from strop.behaviour.hermes_state import conversations
+from strop.behaviour.runs import Call, Run, calls_in
+from strop.behaviour.sandbox import HOME, Finished, Sandbox, sandbox
+from strop.errors import InputError, ServiceError
+from strop.llm.chat import ChatModel
+from strop.settings.agent import AgentSettings
+
+REPLY_BYTES = 5_000_000
+TOOLSETS = "terminal,file,code_execution,memory"
+
+
+@dataclass(frozen=True)
+class Program:
+    command: tuple[str, ...]
+    visible: tuple[Path, ...]
+    model: ChatModel
+    model_name: str
+    settings: AgentSettings
+    replaced: Mapping[Path, bytes] = field(default_factory=dict)
+    """Other content for some of its own files, so that a patch is tried before the real file is touched."""
+
+    def execute(
+        self, box: Sandbox, sample: int, arguments: Sequence[str], stdin: str, environment: dict[str, str]
+    ) -> tuple[Finished, Run]:
+        """What it printed, and a run that so far holds only its cost and the files that it wrote."""
+        visible = {path: path for path in (Path(sys.base_prefix), *self.visible)}
+        for number, (path, content) in enumerate(self.replaced.items()):
+            visible[path] = box.folder / f"replacement-{number}"
+            visible[path].write_bytes(content)
+        started = time.monotonic()
+        with relay.relay(self.model, sample) as opened:
+            launcher = [str(Path(sys.executable).resolve()), "-I", "-S", "-c", relay.LAUNCHER]
+            finished = box.execute(
+                [*launcher, str(opened.descriptor), *self.command, *arguments],
+                self.settings.run_seconds,
+                REPLY_BYTES,
+                stdin,
+                environment | {"OPENAI_BASE_URL": relay.URL, "OPENAI_API_KEY": "unused"},
+                visible,
+                [opened.descriptor],
+            )
+        if opened.errors:
+            raise opened.errors[0]
+        if finished.exit_code is None:
+            raise ServiceError(f"The run took over {self.settings.run_seconds:g} s (agent.run_seconds).")
+        tokens = sum(reply.prompt_tokens + reply.completion_tokens for reply in opened.replies)
+        return finished, Run("", (), tokens, time.monotonic() - started, files=box.written())
+
+    def crashed(self, finished: Finished) -> ServiceError:
+        said = " ".join((finished.output + finished.errors).split())[-300:]
+        return ServiceError(
+            f"{Path(self.command[0]).name} exited with {finished.exit_code} and no result: {said} "
+            "If it needs files outside its own environment, list them in agent.visible."
+        )
+
+
+class Printed(BaseModel):
+    answer: str
+    tool_calls: list[Call]
+
+
+@dataclass(frozen=True)
+class CommandAgent:
+    program: Program
+
+    @property
+    def identity(self) -> str:
+        return f"{Path(self.program.command[-1]).name} {self.program.model.identity}"
+
+    def run(self, case: Case, guidance: str, sample: int = 0) -> Run:
+        task = {"prompt": case.prompt, "guidance": guidance, "tools": case.tools}
+        task |= {"model": self.program.model_name, "base_url": relay.URL}
+        with sandbox(case.files) as box:
+            finished, run = self.program.execute(box, sample, (), json.dumps(task), {})
+        if finished.exit_code:
+            raise self.program.crashed(finished)
+        try:
+            printed = Printed.model_validate_json(finished.output)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise ServiceError(
+                "agent.command should print one JSON object with `answer` and `tool_calls`. "
+                f"{'.'.join(map(str, first['loc'])) or 'Its output'}: {first['msg']}."
+            ) from error
+        calls = tuple(replace(c, failed=c.failed or bool(c.exit_code)) for c in printed.tool_calls)
+        return replace(run, answer=printed.answer, calls=calls)
+
+
+@dataclass(frozen=True)
+class HermesAgent:
+    program: Program
+
+    @property
+    def identity(self) -> str:
+        return f"hermes {self.program.model.identity}"
+
+    def run(self, case: Case, guidance: str, sample: int = 0) -> Run:
+        if case.tools:
+            raise InputError(f"Case {case.id} brings its own tools, which Hermes cannot be given.")
+        name, turns = self.program.model_name, self.program.settings.max_turns
+        config = {
+            # Hermes refuses a smaller context. The real limit is kept by strop's own client.
+            "model": {"provider": "custom", "base_url": relay.URL, "default": name, "context_length": 131072},
+            "security": {"tirith_enabled": False, "allow_lazy_installs": False},
+            "auxiliary": {"title_generation": {"enabled": False}},
+        }
+        # Approvals would only wait for a person: the sandbox is what confines its commands.
+        arguments = ["chat", f"--query={case.prompt}", "-Q", "--yolo", "-t", TOOLSETS, f"--max-turns={turns}"]
+        environment = {"HERMES_HOME": f"{HOME}/.hermes", "HERMES_EPHEMERAL_SYSTEM_PROMPT": guidance}
+        with sandbox(case.files | {".hermes/config.yaml": json.dumps(config)}) as box:
+            finished, run = self.program.execute(box, sample, arguments, "", environment)
+            database = box.home.resolve() / ".hermes" / "state.db"
+            kept = database.resolve() == database and database.is_file()
+            messages = [m for found in conversations(database) for m in found.messages] if kept else []
+        replies = [message for message in messages if message["role"] == "assistant"]
+        if not replies:
+            raise self.program.crashed(finished)
+        last = replies[-1]
+        cut_off = len(replies) > turns or "tool_calls" in last or last.get("finish_reason") == "length"
+        return replace(run, answer=str(last["content"]), calls=calls_in(messages), cut_off=cut_off)
+
+
+def locate(settings: AgentSettings) -> tuple[tuple[str, ...], tuple[Path, ...]]:
+    """The agent's command with full paths, and the paths that it needs to see in order to start."""
+    if not settings.command and settings.runner == "command":
+        raise InputError("Set agent.command to the program that runs your agent.")
+    name, *arguments = settings.command or ["hermes"]
+    found = shutil.which(Path(name).expanduser())
+    if found is None:
+        raise InputError(f"There is no program {name}. Install it, or give its full path in agent.command.")
+    program = Path(found).absolute()
+    files = {argument: Path(argument).resolve() for argument in arguments if Path(argument).is_file()}
+    visible = [*_environment(program), *_environment(program.resolve()), program.resolve(), *files.values()]
+    for path in settings.visible:
+        if not path.expanduser().exists():
+            raise InputError(f"agent.visible names {path}, which does not exist.")
+        visible.append(path.expanduser().resolve())
+    # A virtual environment's Python knows its packages only when started through the link.
+    start = program if _environment(program) else program.resolve()
+    command = (str(start), *(str(files.get(argument, argument)) for argument in arguments))
+    return command, tuple(dict.fromkeys(visible))
+
+
+def _environment(program: Path) -> list[Path]:
+    """The Python installation that holds a program: a virtual environment and its origin, or a whole one."""
+    prefix = program.parent.parent
+    if not (prefix / "pyvenv.cfg").is_file():
+        return [prefix] if prefix != prefix.parent and any(prefix.glob("lib/python*/os.py")) else []
+    lines = (line.partition("=") for line in (prefix / "pyvenv.cfg").read_text(encoding="utf-8").splitlines())
+    origins = [Path(value.strip(), "python") for name, _, value in lines if name.strip() == "home"]
+    origins.append((prefix / "bin" / "python").resolve())
+    return [
+        prefix,
+        *(path for python in origins if python.parent != program.parent for path in _environment(python)),
+    ]

@@ -1,0 +1,53 @@
+"""Text assets: a system prompt, guidance block, skill, tool description or template."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from strop.release import assets, registry
+from strop.release.assets import Asset, Version
+from strop.store import Store
+
+
+@dataclass(frozen=True)
+class Edit:
+    """How a text goes into one of the user's files: the whole file without it, and with it."""
+
+    path: Path
+    before: bytes
+    after: bytes
+
+
+def register_text(
+    store: Store,
+    name: str,
+    text: str,
+    original: str,
+    run_id: str,
+    edit: Edit | None = None,
+    details: dict[str, Any] | None = None,
+) -> Version:
+    """Make a version of a text that would replace `original`. Its promotion carries out `edit`."""
+    files = {"text": text.encode()}
+    details = {"original": original} | (details or {})
+    if edit:
+        files |= {"before": edit.before, "after": edit.after}
+        details["path"] = str(edit.path.resolve())
+    return registry.register(store, Asset(name, "text"), files, run_id, details)
+
+
+def version_text(store: Store, version: Version) -> str:
+    return assets.read_files(store, version)["text"].decode()
+
+
+def champion_text(store: Store, name: str) -> str | None:
+    version = assets.champion(store, name)
+    return None if version is None else version_text(store, version)
+
+
+def version_edit(store: Store, version: Version) -> Edit | None:
+    """None for a version that lives only in strop."""
+    if "after" not in version.hashes:
+        return None
+    files = assets.read_files(store, version)
+    return Edit(Path(version.details["path"]), files["before"], files["after"])
