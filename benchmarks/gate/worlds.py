@@ -25,7 +25,7 @@ class Pairs:
 
 
 def pairs(rng: np.random.Generator, count: int, clustered: bool) -> Pairs:
-    """Clustered pairs come in groups of uneven size, five on average, and 70% repeat their group's outcome."""
+    """Clustered pairs come in uneven groups, five on average, and 70% repeat their group's outcome."""
     groups = luck = np.arange(count)
     if clustered:
         groups = np.repeat(groups, rng.geometric(0.2, count))[:count]

@@ -1,8 +1,9 @@
 """Run a function over shards of work as Prefect tasks: here, or on a Dask cluster."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 
 from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext, TaskRunContext
 
 from strop.errors import InputError, ServiceError
 from strop.progress import progress
@@ -59,13 +61,23 @@ def _on_dask(settings: Settings, run: Task, works: Sequence[Work], description: 
     try:
         with DaskTaskRunner(address=settings.stack.dask, client_kwargs={"timeout": 10}) as runner:
             runner.client.wait_for_workers(1, timeout=60)
-            futures = [runner.submit(run, {"work": work}) for work in works]
+            with _without_callers_arguments():
+                futures = [runner.submit(run, {"work": work}) for work in works]
             return [future.result() for future in _shown(futures, description)]
     except (OSError, KilledWorker) as error:
         raise ServiceError(
             f"The Dask cluster at {settings.stack.dask} failed: {error}. Check its scheduler and workers, "
             "or unset stack.dask."
         ) from error
+
+
+@contextmanager
+def _without_callers_arguments() -> Iterator[None]:
+    """Prefect sends the calling flow's and task's arguments with each shard: all the data, and a store."""
+    with ExitStack() as stack:
+        for context in filter(None, (FlowRunContext.get(), TaskRunContext.get())):
+            stack.enter_context(context.model_copy(update={"parameters": {}}))
+        yield
 
 
 def _require_shared_servers(settings: Settings) -> None:

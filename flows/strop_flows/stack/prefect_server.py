@@ -1,5 +1,6 @@
 """strop's own Prefect server: on loopback, behind a password, with its state in the home."""
 
+import asyncio
 import os
 import shutil
 import sqlite3
@@ -51,7 +52,7 @@ def serve() -> None:
 def _create_database() -> None:
     """Prefect's migrations take longer than the rest of a start, so their result is kept for new homes."""
     import prefect
-    from prefect.server.database.alembic_commands import alembic_upgrade
+    from prefect.server.database import provide_database_interface
 
     database = Path("prefect.db")
     blank = _cache() / f"prefect-{prefect.__version__}.db"
@@ -60,7 +61,13 @@ def _create_database() -> None:
     if blank.exists():
         Path(shutil.copy(blank, "new.db")).rename(database)
         return
-    alembic_upgrade()
+
+    async def migrate() -> None:
+        interface = provide_database_interface()
+        await interface.create_db()
+        await (await interface.engine()).dispose()
+
+    asyncio.run(migrate())
     fresh = blank.with_suffix(f".{os.getpid()}")
     with closing(sqlite3.connect(database)) as source, closing(sqlite3.connect(fresh)) as copy:
         source.backup(copy)
