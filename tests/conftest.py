@@ -16,6 +16,7 @@ from strop_flows.cli import main
 
 pytest_plugins = [
     "tests.prefect_server",
+    "tests.scripted_llm",
 ]
 
 hypothesis_settings.register_profile(

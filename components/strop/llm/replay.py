@@ -1,0 +1,29 @@
+"""Recorded replies, so that a run that is repeated or resumed asks nothing twice."""
+
+import json
+from dataclasses import replace
+
+from pydantic import TypeAdapter
+
+from strop.llm.chat import Reply, Request
+from strop.store import Store, key
+
+REPLY = TypeAdapter(Reply)
+
+
+def request_key(identity: str, request: Request) -> int:
+    asked = [list(request.messages), list(request.tools), request.max_tokens, float(request.temperature or 0)]
+    return key(identity, json.dumps(asked, sort_keys=True), request.sample, request.logprobs)
+
+
+def recorded(store: Store, identity: str, request: Request) -> Reply | None:
+    rows = store.query("select reply from replies where key = %s", [request_key(identity, request)])
+    return replace(REPLY.validate_json(rows[0]["reply"]), replayed=True) if rows else None
+
+
+def record(store: Store, identity: str, request: Request, reply: Reply) -> None:
+    about = request.about or request.messages[-1].get("content")
+    store.query(
+        "insert into replies (key, prompt_key, reply) values (%s, %s, %s) on conflict do nothing",
+        [request_key(identity, request), key(about), REPLY.dump_json(reply).decode()],
+    )
