@@ -36,16 +36,16 @@ class Decision(RunInput):
 @flow(name="approval", flow_run_name="proposal-{proposal}")
 def approval_flow(proposal: int) -> None:
     """Wait for a person to approve or reject one proposal. On resuming, it runs again from the top."""
-    store = open_store(load_settings())
-    found = ledger.proposal(store, proposal)
-    if found.status != "pending":
-        return get_run_logger().warning(
-            f"Proposal {proposal} is already {found.status}, so nothing was done."
-        )
-    form = Decision.with_initial_data(description=describe(store, found))
-    answer = suspend_flow_run(wait_for_input=form, key="decision")
-    decide = decisions.approve if answer.decision == "approve" else decisions.reject
-    decide(store, proposal, f"{answer.who} (in Prefect)", answer.why)
+    with open_store(load_settings()) as store:
+        found = ledger.proposal(store, proposal)
+        if found.status != "pending":
+            return get_run_logger().warning(
+                f"Proposal {proposal} is already {found.status}, so nothing was done."
+            )
+        form = Decision.with_initial_data(description=describe(store, found))
+        answer = suspend_flow_run(wait_for_input=form, key="decision")
+        decide = decisions.approve if answer.decision == "approve" else decisions.reject
+        decide(store, proposal, f"{answer.who} (in Prefect)", answer.why)
 
 
 def describe(store: Store, proposal: ledger.Proposal) -> str:

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
-from prefect import Task, task
+from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, TaskRunContext
 
@@ -19,9 +19,11 @@ from strop.settings import Settings
 from strop.store import Store, open_store
 from strop_flows.orchestration import URL_VARIABLE
 
+if TYPE_CHECKING:
+    from prefect_dask import DaskTaskRunner
+
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
-Work = Callable[[], Any]
 
 
 def map_shards(
@@ -41,7 +43,9 @@ def map_shards(
     run = task(_call, name=name, cache_policy=NO_CACHE, persist_result=False)
     if store.settings.stack.dask:
         works = [partial(_with_own_store, store.settings, function, shard) for shard in shards]
-        return _on_dask(store.settings, run, works, description) if works else []
+        with cluster(store.settings) as runner, _without_callers_arguments():
+            sent = [runner.submit(run, {"work": work}) for work in works]
+            return [future.result() for future in _shown(sent, description)]
     works = [partial(function, store, shard) for shard in shards]
     if threads == 1:
         return [run(work) for work in _shown(works, description)]
@@ -53,17 +57,19 @@ def map_shards(
         pool.shutdown(cancel_futures=True)
 
 
-def _on_dask(settings: Settings, run: Task, works: Sequence[Work], description: str | None) -> list[Any]:
+@contextmanager
+def cluster(settings: Settings, patience: float = 60) -> Iterator["DaskTaskRunner"]:
+    """The cluster that stack.dask names, once it has a worker."""
     from distributed import KilledWorker
     from prefect_dask import DaskTaskRunner
 
     _require_shared_servers(settings)
     try:
-        with DaskTaskRunner(address=settings.stack.dask, client_kwargs={"timeout": 10}) as runner:
-            runner.client.wait_for_workers(1, timeout=60)
-            with _without_callers_arguments():
-                futures = [runner.submit(run, {"work": work}) for work in works]
-            return [future.result() for future in _shown(futures, description)]
+        with DaskTaskRunner(
+            address=settings.stack.dask, client_kwargs={"timeout": min(patience, 10)}
+        ) as runner:
+            runner.client.wait_for_workers(1, timeout=patience)
+            yield runner
     except (OSError, KilledWorker) as error:
         raise ServiceError(
             f"The Dask cluster at {settings.stack.dask} failed: {error}. Check its scheduler and workers, "
@@ -90,7 +96,7 @@ def _require_shared_servers(settings: Settings) -> None:
         )
 
 
-def _call(work: Work) -> Any:
+def _call(work: Callable[[], Any]) -> Any:
     return work()
 
 

@@ -17,10 +17,17 @@ def expect(store: Store) -> None:
     )
 
 
-def finished(store: Store, name: str, problems: dict[str, list[str]]) -> None:
-    """Record a run, with each goal's problems. A schedule that was never expected stays unwatched."""
-    sql = "update schedules set since = now(), finished = true, problems = %s where name = %s"
-    store.query(sql, [Jsonb(problems), name])
+def finished(store: Store, name: str) -> None:
+    store.query(
+        """insert into schedules (name, finished) values (%s, true)
+           on conflict (name) do update set since = now(), finished = true""",
+        [name],
+    )
+
+
+def note(store: Store, name: str, problems: dict[str, list[str]]) -> None:
+    """Replace the problems of these goals. Until a schedule is in use, its runs report only to the terminal."""
+    store.query("update schedules set problems = problems || %s where name = %s", [Jsonb(problems), name])
 
 
 def warnings(store: Store) -> list[str]:
@@ -35,3 +42,8 @@ def warnings(store: Store) -> list[str]:
             )
         found += row["problems"].get(store.settings.goal, [])
     return found
+
+
+def goals(store: Store) -> list[str]:
+    """Scheduled work covers them all."""
+    return [row["name"] for row in store.query("select name from goals order by name")]

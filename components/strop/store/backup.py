@@ -14,7 +14,7 @@ from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from strop.errors import InputError, ServiceError
-from strop.store import Store, embedded
+from strop.store import Store, embedded, open_store
 from strop.store.schema import MIGRATIONS
 
 MANIFEST, DUMP, ARTIFACTS = "strop-backup.json", "database.sql", "artifacts"
@@ -59,7 +59,7 @@ def back_up(store: Store, path: Path) -> None:
 
 
 def restore(store: Store, path: Path) -> None:
-    """Load a backup into an empty store, in one transaction. Open the store again afterwards."""
+    """Load a backup into an empty store, in one transaction."""
     if store.query("select 1 from goals limit 1"):
         raise InputError(
             "This home already holds data, and a restore would replace it. Set STROP_HOME to a new folder, "
@@ -82,6 +82,8 @@ def restore(store: Store, path: Path) -> None:
             f"--file={folder / DUMP}",
             f"--command={_relocation(old_artifacts, str(artifacts))}",
         )
+    # An older strop may have written it.
+    open_store(store.settings).close()
 
 
 def _unpack(path: Path, folder: Path) -> str:

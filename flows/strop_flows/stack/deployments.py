@@ -23,19 +23,13 @@ from strop.errors import ServiceError
 
 POOL = "strop"
 REGISTERED = "strop_deployments"
-
-
-def definitions() -> Path:
-    """prefect.yaml: inside the package in a wheel, and at the root in a checkout."""
-    package = Path(strop_flows.__file__).parent
-    return next(
-        path for path in (package / "prefect.yaml", package.parents[1] / "prefect.yaml") if path.exists()
-    )
+# In a checkout this is a link to the file at the root, and in a wheel a copy of it.
+DEFINITIONS = Path(strop_flows.__file__).with_name("prefect.yaml")
 
 
 def register() -> None:
     """Deploy, unless this release already has. So a schedule that was edited in the UI stays as edited."""
-    digest = f"{version('strop')} {sha256(definitions().read_bytes()).hexdigest()}"
+    digest = f"{version('strop')} {sha256(DEFINITIONS.read_bytes()).hexdigest()}"
     if Variable.get(REGISTERED) == digest:
         return
     with get_client(sync_client=True) as client, suppress(ObjectAlreadyExists):
@@ -43,7 +37,7 @@ def register() -> None:
         client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=template))
     command = [sys.executable, "-P", "-m", "prefect", "--no-prompt", "deploy", "--all"]
     result = subprocess.run(
-        [*command, "--prefect-file", definitions()],
+        [*command, "--prefect-file", DEFINITIONS],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -28,14 +28,11 @@ def up(settings: Settings) -> Stack:
     orchestration.start_early(settings)
     open_store(settings).close()
     start(settings)
-    stack = Stack(_prefect_url(settings), addresses.mlflow_url(settings), _endpoint_url(settings))
-    for name, address in {"prefect": "/api/health", "mlflow": "/health"}.items():
-        if name in wanted():
-            processes.wait_until(settings, name, partial(answers, addresses.url(settings, name) + address))
-    processes.wait_until(settings, "endpoint", partial(answers, f"{stack.strop_url}/health"))
+    for name, health in health_urls(settings).items():
+        processes.wait_until(settings, name, partial(answers, health))
     processes.wait_until(settings, "worker", processes.ready_path(settings, "worker").exists)
     processes.start(settings, "keeper", lambda: processes.Launch("strop_flows.stack.keeper"))
-    return stack
+    return Stack(prefect_url(settings), addresses.mlflow_url(settings), _endpoint_url(settings))
 
 
 def wanted() -> list[str]:
@@ -50,7 +47,7 @@ def start(settings: Settings) -> list[str]:
     orchestration.start_early(settings)
     if "mlflow" in missing:
         mlflow_server.start(settings)
-    processes.start(settings, "worker", partial(_worker, settings))
+    start_worker(settings)
     processes.start(settings, "endpoint", partial(_endpoint, settings))
     return missing
 
@@ -61,6 +58,15 @@ def stop(settings: Settings) -> list[str]:
         return []
     stopped = [name for name in NAMES if processes.stop(settings, name)]
     return [*stopped, "postgres"] if embedded.stop(settings) else stopped
+
+
+def health_urls(settings: Settings) -> dict[str, str]:
+    urls = {
+        "prefect": f"{addresses.url(settings, 'prefect')}/api/health",
+        "mlflow": f"{addresses.url(settings, 'mlflow')}/health",
+        "endpoint": f"{_endpoint_url(settings)}/health",
+    }
+    return {name: url for name, url in urls.items() if name in wanted()}
 
 
 def answers(url: str) -> bool:
@@ -75,10 +81,10 @@ def answers(url: str) -> bool:
         connection.close()
 
 
-def _worker(settings: Settings) -> processes.Launch:
+def start_worker(settings: Settings) -> None:
     polling = {"PREFECT_WORKER_QUERY_SECONDS": str(POLL_SECONDS)}
     environment = polling | dict(os.environ) | orchestration.client_settings(settings)
-    return processes.Launch("strop_flows.stack.worker", environment=environment)
+    processes.start(settings, "worker", lambda: processes.Launch("strop_flows.stack.worker", (), environment))
 
 
 def _endpoint(settings: Settings) -> processes.Launch:
@@ -93,6 +99,6 @@ def _endpoint_url(settings: Settings) -> str:
     return settings.changed(serve={"port": addresses.last_port(settings, "endpoint")}).serve.url
 
 
-def _prefect_url(settings: Settings) -> str:
+def prefect_url(settings: Settings) -> str:
     api = orchestration.client_settings(settings)[orchestration.URL_VARIABLE]
     return addresses.without_credentials(api).removesuffix("/api")

@@ -1,0 +1,1 @@
+"""SIGKILL at every stage of a run, and what is left afterwards."""
