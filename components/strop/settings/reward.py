@@ -62,13 +62,13 @@ class TrainSettings(Section):
     """Stop after this many epochs without a better validation loss."""
     min_delta: float = Field(1e-4, ge=0)
     """The least fall in validation loss that counts as better."""
-    learning_rate: float = Field(2e-3, gt=0)
+    learning_rate: float = Field(5e-3, gt=0)
     """Adam's step size."""
     members: int = Field(5, ge=2)
     """Networks in the ensemble. Their disagreement is the uncertainty."""
     width: int = Field(32, ge=4)
     """Units in each hidden layer."""
-    penalties: tuple[float, ...] = Field((10.0, 40.0, 160.0), min_length=1)
+    penalties: tuple[float, ...] = Field((1.0, 5.0, 25.0), min_length=1)
     """Strengths of weight decay to search; validation loss picks one."""
     seed: int = 0
     """The same seed, labels and machine give the same model."""

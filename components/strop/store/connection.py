@@ -71,6 +71,13 @@ class Store:
 
     def close(self) -> None:
         self.pool.close()
+        atexit.unregister(self.pool.close)
+
+    def __enter__(self) -> "Store":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
 def lock(connection: Connection, name: str) -> None:

@@ -1,7 +1,7 @@
 """Commands that show and change champions."""
 
 from strop import decisions
-from strop.release import assets, ledger
+from strop.release import assets, ledger, schedules
 from strop_flows.cli.terminal import DEFAULTS, Options, console, print_json, print_next, print_table
 
 
@@ -10,9 +10,20 @@ def status(*, options: Options = DEFAULTS) -> None:
     with options.store() as store:
         champions, proposals = assets.champions(store), ledger.pending(store)
         goals = [row["name"] for row in store.query("select name from goals order by name")]
+        warnings = schedules.warnings(store)
     goal = store.settings.goal
     if options.json:
-        return print_json({"goal": goal, "goals": goals, "champions": champions, "proposals": proposals})
+        return print_json(
+            {
+                "goal": goal,
+                "goals": goals,
+                "champions": champions,
+                "proposals": proposals,
+                "warnings": warnings,
+            }
+        )
+    for warning in warnings:
+        console.print(warning, style="yellow")
     if champions:
         print_table(["champion", "version"], champions.items())
     else:
@@ -24,7 +35,7 @@ def status(*, options: Options = DEFAULTS) -> None:
         print_table(["proposal", "asset", "version", "evidence"], rows)
         print_next(f"strop approve {proposals[-1].id}")
     elif not champions:
-        print_next("strop run" if goal in goals else "strop import FILE")
+        print_next("strop run" if goal in goals else "strop import FILE", options.goal)
 
 
 def history(*, options: Options = DEFAULTS) -> None:

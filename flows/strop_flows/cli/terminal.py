@@ -1,5 +1,6 @@
 """What every command shares: its common options, and how it prints."""
 
+import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -30,14 +31,10 @@ class Options:
     @contextmanager
     def store(self, **changes: Any) -> Iterator[Store]:
         """Open the store under changed settings. Inside, anything printed goes to standard error."""
-        store = open_store(load_settings(self.goal).changed(**changes))
-        try:
-            with redirect_stdout(sys.stderr):
-                decisions.reconcile(store)
-                yield store
-                decisions.reconcile(store)
-        finally:
-            store.close()
+        with open_store(load_settings(self.goal).changed(**changes)) as store, redirect_stdout(sys.stderr):
+            decisions.reconcile(store)
+            yield store
+            decisions.reconcile(store)
 
 
 DEFAULTS = Options()
@@ -55,8 +52,9 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     console.print(table, soft_wrap=False)
 
 
-def print_next(command: str) -> None:
-    console.print(f"Next: {command}", style="bold")
+def print_next(command: str, goal: str | None = None) -> None:
+    scope = "" if goal is None else f" --goal {shlex.quote(goal)}"
+    console.print(f"Next: {command}{scope}", style="bold")
 
 
 def attempt_fields(attempt: Attempt | None) -> dict[str, Any]:

@@ -1,0 +1,78 @@
+"""Frozen text features for MR.Q, from sources that can be combined."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from strop.errors import ServiceError
+from strop.progress import progress
+from strop.reward.features.embedding import Embedder, same_model
+from strop.reward.features.reader import Reader
+from strop.reward.features.source import Example, FeatureSource, Vectors
+from strop.reward.features.surface import Surface
+from strop.settings.reward import FeatureSettings
+from strop.store import Store
+
+__all__ = ["Example", "FeatureSet", "Vectors"]
+
+# Examples are computed and cached this many at a time, which is the most work a crash can lose.
+CHUNK = 512
+
+
+class FeatureSet:
+    def __init__(self, settings: FeatureSettings) -> None:
+        self.settings = settings
+        self.embedder = Embedder(settings.embedding)
+        known: dict[str, FeatureSource] = {
+            "reader": Reader(settings.reader),
+            "embedding": self.embedder,
+            "surface": Surface(),
+        }
+        self.sources = {name: source for name, source in known.items() if name in settings.chosen}
+
+    @property
+    def identity(self) -> str:
+        return " + ".join(source.identity for source in self.sources.values())
+
+    def describe(self) -> dict[str, Any]:
+        """What a model records about its features, in order to make them again and to refuse others."""
+        fingerprint = self.embedder.fingerprint() if "embedding" in self.sources else np.empty(0)
+        settings = self.settings.model_dump(mode="json", exclude={"embedding": {"api_key"}})
+        return {
+            "settings": settings | {"sources": list(self.sources)},
+            "identity": self.identity,
+            "fingerprint": fingerprint.round(5).tolist(),
+        }
+
+    def matches(self, description: dict[str, Any]) -> bool:
+        now = self.describe()
+        fingerprints = np.array(now["fingerprint"]), np.array(description["fingerprint"])
+        return now["identity"] == description["identity"] and same_model(*fingerprints)
+
+    def vectors(self, examples: Sequence[Example], cache: Store | None = None) -> Vectors:
+        vectors = self.attempt(examples, cache)
+        if (failed := vectors.failed()).any():
+            prompt, output = examples[int(failed.argmax())]
+            raise ServiceError(
+                f"{self.settings.embedding.model} gave no usable vector for the prompt {prompt[:60]!r} or its "
+                f"output {output[:60]!r} ({failed.sum()} of {len(examples)} failed). The rest were kept."
+            )
+        return vectors
+
+    def attempt(self, examples: Sequence[Example], cache: Store | None = None) -> Vectors:
+        """As `vectors`, but an example that fails gets NaN and stops nothing."""
+        # In order of prompt, so that a prompt's outputs meet in one chunk and it is read once.
+        order = sorted(range(len(examples)), key=lambda i: examples[i][0])
+        starts = range(0, len(order), CHUNK)
+        whole = Vectors(np.empty((0, 0)), np.empty((0, 0)), ())
+        for start in progress(starts, "Reading texts", len(starts)):
+            rows = order[start : start + CHUNK]
+            parts = [source.vectors([examples[i] for i in rows], cache) for source in self.sources.values()]
+            if not start:
+                widths = tuple(block for part in parts for block in part.widths)
+                prompt, output = (np.empty((len(order), n), np.float16) for n in np.sum(widths, axis=0))
+                whole = Vectors(prompt, output, widths)
+            whole.prompt[rows] = np.hstack([part.prompt for part in parts])
+            whole.output[rows] = np.hstack([part.output for part in parts])
+        return whole

@@ -6,9 +6,8 @@ create table assets (
     -- Champions, oldest first. A promotion pushes and a rollback pops.
     champions integer[] not null default '{}',
     champion integer generated always as (champions[cardinality(champions)]) stored,
-    -- The champion as last written to MLflow's alias, and to the user's files.
-    aliased integer,
-    deployed integer
+    aliased integer,  -- the champion as last written to MLflow's alias
+    deployed integer  -- the last ledger entry carried out on the user's files
 );
 
 create table files (

@@ -1,0 +1,181 @@
+"""Rows from JSON Lines, JSON, CSV, Parquet and spreadsheet files, one at a time."""
+
+import csv
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+from strop.errors import InputError
+
+MAX_ROW = 8_000_000
+MAX_WHOLE_FILE = 256 * 2**20
+HEADER_WITHIN = 30
+COMMON_COLUMNS = ("prompt", "output")
+
+
+class Unreadable(NamedTuple):
+    """Stands in for a row that could not be parsed, when the rows after it still can be."""
+
+    reason: str
+
+
+Scanned = Iterator[tuple[int, dict[str, Any] | Unreadable]]
+
+
+@lru_cache(maxsize=1024)
+def column_name(header: str) -> str:
+    """`Output A` and `output-a` are both `output_a`."""
+    return re.sub(r"[\s-]+", "_", header.strip().lower())
+
+
+def read_rows(path: Path, columns: Collection[str] = COMMON_COLUMNS) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Numbered rows. The first that cannot be read stops it."""
+    for number, row in scan_rows(path, columns):
+        if isinstance(row, Unreadable):
+            raise InputError(f"{path}, row {number}: {row.reason}.")
+        yield number, row
+
+
+def scan_rows(path: Path, columns: Collection[str], decimals: Callable[[str], Any] = float) -> Scanned:
+    """Rows numbered as an editor shows them. A table's header is the row that names most of `columns`."""
+    decoder = json.JSONDecoder(parse_float=decimals)
+    try:
+        match path.suffix.lower():
+            case ".parquet":
+                yield from _parquet(path)
+            case ".xlsx" | ".xls" | ".ods":
+                yield from _sheets(path, columns)
+            case ".csv" | ".tsv":
+                with path.open(encoding="utf-8-sig", newline="") as file:
+                    yield from _csv(path, file, columns)
+            case ".json":
+                yield from _json(path, decoder)
+            case ".jsonl" | ".ndjson":
+                yield from _json_lines(path, decoder)
+            case _:
+                path.stat()
+                raise InputError(f"{path}: expected a .jsonl, .json, .csv, .tsv, .parquet or .xlsx file.")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel, “CSV UTF-8”).") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}.") from error
+
+
+def _lines(path: Path, file: TextIO) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: file.readline(MAX_ROW + 1), ""), 1):
+        if len(line) > MAX_ROW:
+            raise InputError(f"{path}, row {number}: it is longer than the limit of {MAX_ROW:,} characters.")
+        yield line
+
+
+def _json_lines(path: Path, decoder: json.JSONDecoder) -> Scanned:
+    with path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(_lines(path, file), 1):
+            try:
+                if not line.isspace():
+                    yield number, _object(decoder.decode(line))
+            except ValueError as error:
+                yield number, Unreadable(f"it is not valid JSON ({getattr(error, 'msg', error)})")
+            except RecursionError:
+                yield number, Unreadable("it is nested too deeply")
+
+
+def _json(path: Path, decoder: json.JSONDecoder) -> Scanned:
+    _check_size(path)
+    try:
+        document = decoder.decode(path.read_text(encoding="utf-8-sig"))
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data":
+            raise InputError(f"{path}, line {error.lineno}: it is not valid JSON ({error.msg}).") from error
+        yield from _json_lines(path, decoder)
+        return
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply.") from error
+    if isinstance(document, dict) and len(document) == 1:
+        (document,) = (value if isinstance(value, list) else document for value in document.values())
+    yield from enumerate(map(_object, document if isinstance(document, list) else [document]), 1)
+
+
+def _object(value: Any) -> dict[str, Any] | Unreadable:
+    if not isinstance(value, dict):
+        return Unreadable("it is not an object with named fields")
+    return {column_name(name): cell for name, cell in value.items()}
+
+
+def _parquet(path: Path) -> Scanned:
+    import pyarrow
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        batches = ParquetFile(path).iter_batches(2000)
+        yield from enumerate((_object(row) for batch in batches for row in batch.to_pylist()), 1)
+    except pyarrow.ArrowInvalid as error:
+        raise InputError(f"{path} is not a readable Parquet file: {error}") from error
+
+
+def _csv(path: Path, file: TextIO, columns: Collection[str]) -> Scanned:
+    csv.field_size_limit(MAX_ROW)
+    lines = _lines(path, file)
+    top = list(islice(lines, HEADER_WITHIN))
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        rows = list(csv.reader((line.replace("\r", "") for line in top), delimiter=delimiter))
+        return max((_named(row, columns) for row in rows), default=0), len(rows[0]) if rows else 0
+
+    reader = csv.reader(chain(top, lines), delimiter=max(",;\t|", key=fit), strict=True)
+    try:
+        yield from _table(path, reader, columns)
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Check the quotation marks.") from error
+
+
+def _sheets(path: Path, columns: Collection[str]) -> Scanned:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    _check_size(path)
+    try:
+        book = CalamineWorkbook.from_path(path)
+        sheets = {name: book.get_sheet_by_name(name).to_python(False) for name in book.sheet_names}
+    except CalamineError as error:
+        raise InputError(f"{path} is not a readable spreadsheet: {error}.") from error
+    tables = [name for name, rows in sheets.items() if any(_named(r, columns) for r in rows[:HEADER_WITHIN])]
+    if len(tables) > 1:
+        raise InputError(
+            f"{path} has data in the sheets {', '.join(tables)}. Save each as a file of its own."
+        )
+    rows = sheets[(tables or book.sheet_names)[0]]
+    whole = ([int(c) if isinstance(c, float) and c.is_integer() else c for c in row] for row in rows)
+    yield from _table(path, whole, columns)
+
+
+def _table(path: Path, rows: Iterable[Sequence[Any]], columns: Collection[str]) -> Scanned:
+    filled = ((number, row) for number, row in enumerate(rows, 1) if any(str(cell).strip() for cell in row))
+    top = list(islice(filled, HEADER_WITHIN))
+    if not top:
+        return
+    at = max(range(len(top)), key=lambda i: _named(top[i][1], columns))
+    number, cells = top[at]
+    header = [column_name(str(cell)) for cell in cells]
+    if twice := [name for name in header if name in columns and header.count(name) > 1]:
+        raise InputError(f"{path}, row {number}: two columns are named {twice[0]}.")
+    width = max(i for i, name in enumerate(header, 1) if name)
+    for number, row in chain(top[at + 1 :], filled):
+        if len(row) > len(header) and any(row[len(header) :]):
+            yield number, Unreadable(f"it has {len(row)} cells and the header has {width}; check its quotes")
+        elif row != cells:
+            # A line break inside a cell depends on the machine that saved the file.
+            same = (cell.replace("\r\n", "\n") if isinstance(cell, str) else cell for cell in row)
+            yield number, dict(zip(header, same, strict=False))
+
+
+def _named(row: Sequence[Any], columns: Collection[str]) -> int:
+    return len({column_name(cell) for cell in row if isinstance(cell, str) and len(cell) < 99} & set(columns))
+
+
+def _check_size(path: Path) -> None:
+    if path.stat().st_size > MAX_WHOLE_FILE:
+        raise InputError(f"{path} is over {MAX_WHOLE_FILE >> 20} MB. Save it as JSON Lines, CSV or Parquet.")

@@ -1,0 +1,110 @@
+"""Sentence embeddings of the prompt and of the output, each taken alone."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from strop.reward.features import cache as vector_cache
+from strop.reward.features.source import Example, Vectors
+from strop.reward.features.surface import SENTENCE_END
+from strop.settings.reward import EmbeddingSettings
+from strop.store import Store, key
+
+SAME_MODEL = 0.99
+
+
+class Backend(Protocol):
+    identity: str
+
+    def probes(self) -> np.ndarray: ...
+
+    def encode(self, texts: list[str]) -> np.ndarray: ...
+
+
+class Embedder:
+    def __init__(self, settings: EmbeddingSettings) -> None:
+        self.settings = settings
+
+    @cached_property
+    def backend(self) -> Backend:
+        if self.settings.backend == "local":
+            from strop.reward.features.local_embedder import local_embedder
+
+            return local_embedder(self.settings.model)
+        from strop.reward.features.remote_embedder import RemoteEmbedder
+
+        return RemoteEmbedder(self.settings)
+
+    @property
+    def identity(self) -> str:
+        return self.backend.identity
+
+    def fingerprint(self) -> np.ndarray:
+        """A unit vector that changes when a server's model does; empty for one in this process."""
+        probes = self.backend.probes()
+        return unit(probes).ravel()[:16_000] / np.sqrt(max(len(probes), 1))
+
+    def embed(
+        self, texts: Sequence[str], cache: Store | None = None, prompts: Sequence[str] | None = None
+    ) -> np.ndarray:
+        """Unit vectors. `prompts` says whose each text is, if the texts are not prompts themselves."""
+        identity = self._cached_identity(cache) if cache else self.identity
+        return vector_cache.cached(
+            cache, identity, texts, prompts or texts, lambda missing: unit(self.backend.encode(missing))
+        )
+
+    def vectors(self, examples: Sequence[Example], cache: Store | None) -> Vectors:
+        """An output is embedded as its body and its last two sentences, since filler gathers at the end."""
+        parts = [_parts(output) for _, output in examples]
+        texts = [text for (prompt, _), own in zip(examples, parts, strict=True) for text in (prompt, *own)]
+        owners = [prompt for prompt, _ in examples for _ in range(4)]
+        found = self.embed(texts, cache, owners).astype(np.float32).reshape(len(examples), 4, -1)
+        lengths = np.array([[len(text) + 1 for text in own] for own in parts], dtype=np.float32)
+        whole = unit(np.einsum("np,npd->nd", lengths, found[:, 1:]))
+        every = np.concatenate([found, whole[:, None]], axis=1)
+        cosines = np.einsum("npd,nqd->npq", every[:, :2], every)
+        to_prompt, to_body = cosines[:, 0, 1:], cosines[:, 1, 2:4]
+        on_topic = np.maximum(to_prompt[:, 1:3], to_body)
+        relevance = np.column_stack([to_prompt, to_prompt.max(1), to_body, on_topic, on_topic.max(1)])
+        # Text that strays from the prompt stands out at the low end, which a straight line cannot show.
+        relevance = np.hstack([relevance, np.maximum(0.2 - relevance, 0), np.maximum(0.35 - relevance, 0)])
+        output = np.hstack([whole, found[:, 2:].mean(1), relevance], dtype=np.float16)
+        width = whole.shape[1]
+        return Vectors(found[:, 0].astype(np.float16), output, ((width, 2 * width), (0, relevance.shape[1])))
+
+    def _cached_identity(self, store: Store) -> str:
+        """For a server, the identity under which the model now behind the name has its vectors."""
+        fingerprint = self.fingerprint()
+        if not fingerprint.size:
+            return self.identity
+        name = key("fingerprint", self.identity)
+        for row in store.query(
+            "select model, halfvec_send(vector) as seen from features where key = %s", [name]
+        ):
+            if same_model(fingerprint, vector_cache.decoded(row["seen"])):
+                return f"{self.identity} {row['model']}"
+        model = key(fingerprint.tolist())
+        vector_cache.write(store, model, [(name, name, fingerprint)])
+        return f"{self.identity} {model}"
+
+
+def _parts(output: str) -> tuple[str, str, str]:
+    """The body and the last two sentences. In a short text, one sentence may be all three."""
+    text = output.strip()
+    starts = [0, *(match.end() for match in SENTENCE_END.finditer(text))]
+    if len(starts) < 3:
+        first = text[: starts[-1]].strip() or text
+        return first, first, text[starts[-1] :]
+    return text[: starts[-2]].strip(), text[starts[-2] : starts[-1]].strip(), text[starts[-1] :]
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def same_model(first: np.ndarray, second: np.ndarray) -> bool:
+    if first.shape != second.shape or not first.size:
+        return first.shape == second.shape
+    return float(unit(np.array([first, second], dtype=float)).prod(0).sum()) >= SAME_MODEL

@@ -1,0 +1,42 @@
+"""Features from a causal LM that reads prompt and output together."""
+
+from collections.abc import Sequence
+from functools import cache as remembered
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from strop.llm.weights import checkpoint
+from strop.reward.features.cache import cached
+from strop.reward.features.source import Example, Vectors
+from strop.settings.reward import ReaderSettings
+from strop.store import Store
+
+if TYPE_CHECKING:
+    from strop.reward.features.states import StateReader
+
+
+class Reader:
+    def __init__(self, settings: ReaderSettings) -> None:
+        self.settings = settings
+
+    @property
+    def identity(self) -> str:
+        s = self.settings
+        return f"reader/1 {checkpoint(s.model).digest} {s.depths} {s.prompt_tokens} {s.output_tokens}"
+
+    def vectors(self, examples: Sequence[Example], cache: Store | None) -> Vectors:
+        states = cached(cache, self.identity, examples, [prompt for prompt, _ in examples], self._read)
+        return Vectors(states[:, :0], states, ((0, states.shape[1]),))
+
+    def _read(self, examples: list[Example]) -> np.ndarray:
+        return _loaded(self.settings).read(examples).reshape(len(examples), -1)
+
+
+@remembered
+def _loaded(settings: ReaderSettings) -> "StateReader":
+    from strop.reward.features.states import StateReader
+
+    weights = checkpoint(settings.model)
+    layers = [max(1, round(depth * weights.config()["num_hidden_layers"])) for depth in settings.depths]
+    return StateReader(weights, layers, settings.prompt_tokens, settings.output_tokens)

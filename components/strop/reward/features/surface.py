@@ -1,0 +1,160 @@
+"""Features that need no model: an output's size, repetition, layout and overlap, and a prompt's words."""
+
+import math
+import re
+import string
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from strop.reward.features.cache import cached
+from strop.reward.features.source import Example, Vectors
+from strop.store import Store
+
+BUCKETS = 512
+WORD = re.compile(r"\w+")
+SENTENCE_END = re.compile(r"(?<=\D[.!?])\s+|(?<=[。！？])(?=.)\s*|\n\s*")
+QUOTED = re.compile(r"[\"“`]([^\"”`\n]{1,80})[\"”`]|(?<!\w)'([^'\n]{1,80})'(?!\w)")
+LAYOUT = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        r"^ *[-*•] ",
+        r"^ *\d+[.)] ",
+        r"^#+ ",
+        r"\*\*[^*\n]+\*\*",
+        r"^```",
+        r"https?://",
+        r"\n\n+",
+    )
+]
+NUMBER_WORDS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+EDGES = (".!。！", "?？", "\"'”’", ")]}>", "([{<", "*`#_", ",;:-")
+
+
+class Asked(NamedTuple):
+    words: frozenset[str]
+    trigrams: frozenset[tuple[str, ...]]
+    quoted: list[str]
+    numbers: list[int]
+
+
+class Surface:
+    identity = "surface/1"
+
+    def vectors(self, examples: Sequence[Example], cache: Store | None) -> Vectors:
+        prompts = [prompt for prompt, _ in examples]
+        words = cached(
+            cache, self.identity, prompts, prompts, lambda new: np.stack([wording(p) for p in new])
+        )
+        shapes = cached(
+            cache, self.identity, examples, prompts, lambda new: np.array([shape(*e) for e in new])
+        )
+        return Vectors(words, shapes, ((BUCKETS, shapes.shape[1]),))
+
+
+def wording(prompt: str) -> np.ndarray:
+    """Which words the end of the prompt has, hashed."""
+    present = np.zeros(BUCKETS, dtype=np.float16)
+    present[[zlib.crc32(word.encode()) % BUCKETS for word in set(WORD.findall(prompt[-2000:].lower()))]] = 1
+    return present
+
+
+def shape(prompt: str, output: str) -> list[float]:
+    text = output.strip()
+    words = WORD.findall(text.lower())
+    sentences = [part for part in SENTENCE_END.split(text) if part]
+    layout = [len(pattern.findall(text)) for pattern in LAYOUT]
+    sizes = [len(words), len(sentences), text.count("\n") + 1, layout[0] + layout[1], layout[-1] + 1]
+    return [
+        not text,
+        *map(math.log1p, [len(text), *sizes, *layout]),
+        *(min(len(words) / scale, 1) for scale in (3, 10, 30, 100, 300)),
+        *_characters(text),
+        *_repetition(text, words, sentences),
+        *_overlap(_asked(prompt), text.lower(), words, sentences, sizes),
+    ]
+
+
+def _characters(text: str) -> list[float]:
+    counts = Counter(text)
+    tests = (str.isupper, str.islower, str.isdigit, str.isspace, lambda c: not c.isascii())
+    kinds = [sum(n for c, n in counts.items() if test(c)) for test in tests]
+    return [
+        *(n / max(len(text), 1) for n in kinds),
+        *(n > 0 for n in kinds),
+        *(min(counts[mark], 1) + math.log1p(counts[mark]) / 2 for mark in string.punctuation),
+        *(bool(edge) and edge in marks for edge in (text[:1], text[-1:]) for marks in EDGES),
+        *(test(edge) for edge in (text[:1], text[-1:]) for test in tests[:3]),
+    ]
+
+
+def _repetition(text: str, words: list[str], sentences: list[str]) -> list[float]:
+    def repeated(items: Sequence[object]) -> float:
+        return 1 - len(set(items)) / len(items) if items else 0
+
+    encoded = text.encode()
+    runs = repeated(_runs(words, 6))
+    opening = text[: min(60, len(text) // 2 - 1)]
+    return [
+        repeated(words),
+        repeated(list(pairwise(words))),
+        runs,
+        min(runs * 4, 1),
+        repeated(sentences),
+        len(text) > 3 and opening in text[len(opening) :],
+        len(zlib.compress(encoded, 1)) / (len(encoded) + 16),
+        len(text) / (len(words) + 1) / 10 if len(text) < 30 * (len(words) + 1) else 3,
+    ]
+
+
+def _overlap(
+    asked: Asked, text: str, words: list[str], sentences: list[str], sizes: list[int]
+) -> list[float]:
+    def share(part: set[str] | frozenset[str], whole: set[str] | frozenset[str]) -> float:
+        return len(part & whole) / len(part) if part else 0
+
+    # Short words are mostly grammar, and shared by any two texts.
+    content = {word for word in words if len(word) > 3}
+    half = len(words) * 2 // 3
+    known = asked.words.union(words[:half])
+    last = {word for word in WORD.findall(sentences[-1].lower()) if len(word) > 3} if sentences else set()
+    trigrams = set(_runs(words, 3))
+    found = [phrase in text for phrase in asked.quoted]
+    gaps = [
+        min((math.log((size + 1) / (n + 1)) for n in asked.numbers), key=abs, default=0) for size in sizes
+    ]
+    return [
+        share(content, asked.words),
+        share({word for word in asked.words if len(word) > 3}, content),
+        not content & asked.words,
+        share({word for word in words[half:] if len(word) > 3}, known),
+        share(last, asked.words),
+        len(trigrams & asked.trigrams) / max(len(trigrams), 1),
+        len(trigrams & asked.trigrams) / max(len(asked.trigrams), 1),
+        share({word for word in asked.words if word.isdigit()}, set(words)),
+        sum(found) / max(len(found), 1),
+        bool(found) and all(found),
+        any(text.startswith(phrase) for phrase in asked.quoted),
+        any(text.rstrip(".!\"'").endswith(phrase) for phrase in asked.quoted),
+        *(size in asked.numbers for size in sizes),
+        *(math.tanh(4 * gap) for gap in gaps),
+    ]
+
+
+@lru_cache(maxsize=64)
+def _asked(prompt: str) -> Asked:
+    text = prompt[-20_000:].lower()
+    words = WORD.findall(text)
+    numbers = {int(word) for word in words if word.isdecimal() and len(word) < 5}
+    numbers |= {n for n, word in enumerate(NUMBER_WORDS, 1) if word in words}
+    quoted = [phrase for groups in QUOTED.findall(text) if (phrase := "".join(groups).strip(" .,!"))]
+    return Asked(frozenset(words), frozenset(_runs(words, 3)), quoted[:20], sorted(numbers))
+
+
+def _runs(words: list[str], length: int) -> list[tuple[str, ...]]:
+    return list(zip(*(words[start:] for start in range(length)), strict=False))

@@ -1,0 +1,157 @@
+"""Commands that train and use a reward model."""
+
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from strop.release.statistics import Estimate
+from strop.reward.loading import required_model
+from strop_flows.cli.labels import OWN_LAYOUT, LayoutOptions
+from strop_flows.cli.terminal import (
+    DEFAULTS,
+    Options,
+    attempt_fields,
+    console,
+    print_attempt,
+    print_json,
+    print_table,
+)
+from strop_flows.orchestration import orchestrated, start_early
+
+if TYPE_CHECKING:
+    from strop_flows.reward import Outcome
+
+SCORING_ROWS = 2048
+TITLES = {
+    "accuracy": "accuracy on pairs",
+    "longer_wins": "  longer output wins",
+    "thumbs": "thumbs (1 - Brier score)",
+    "thumbs_base_rate": "  base rate",
+    "thumbs_by_length": "  length alone",
+    "best_of_n": "true score of the pick",
+    "random": "  random",
+    "longest": "  longest",
+    "oracle": "  oracle",
+}
+
+
+def run(
+    *,
+    preset: Literal["accurate", "fast"] | None = None,
+    agent: str | None = None,
+    limit: int | None = None,
+    start_from: str | None = None,
+    options: Options = DEFAULTS,
+) -> None:
+    """Extract, validate, train, evaluate and gate a reward model.
+
+    Args:
+        preset: Which features to use; `accurate` unless set.
+        agent: Use only this agent's prompts.
+        limit: Use at most this many labels.
+        start_from: Another goal, whose champion to start from.
+    """
+    given = {
+        "features": {"preset": preset},
+        "extract": {"agent": agent, "limit": limit},
+        "train": {"start_from": start_from},
+    }
+    changes = {name: {k: v for k, v in section.items() if v is not None} for name, section in given.items()}
+    with options.store(**changes) as store:
+        start_early(store.settings)
+        from strop_flows.reward import reward_flow
+
+        with orchestrated(store.settings):
+            outcome = reward_flow(store.settings.goal, changes=changes)
+    if options.json:
+        return print_json(
+            attempt_fields(outcome.attempt) | {"labels": outcome.labels, "advice": outcome.note}
+        )
+    print_outcome(outcome)
+
+
+def print_outcome(outcome: "Outcome") -> None:
+    counts = outcome.labels
+    console.print(
+        f"{counts['pairs']:,} pairs ({counts['ties']:,} ties, {counts['conflicts']:,} conflicts) and "
+        f"{counts['thumbs']:,} single ratings; {sum(counts['set_aside'].values()):,} set aside."
+    )
+    if outcome.attempt:
+        print_figures(outcome.attempt.verdict.notes["metrics"], "test split")
+    console.print(outcome.note)
+    if outcome.attempt:
+        print_attempt(outcome.attempt)
+
+
+def print_figures(figures: dict[str, Estimate], title: str) -> None:
+    def shown(name: str, found: Estimate) -> str:
+        share = name not in ("best_of_n", "random", "longest", "oracle") or figures["oracle"].high <= 1
+        return found.percent() if share else f"{found.mean:.3g} [{found.low:.3g}, {found.high:.3g}]"
+
+    rows = [
+        (TITLES[name], shown(name, found), f"{found.n:,}")
+        for name, found in figures.items()
+        if name in TITLES
+    ]
+    print_table([title, "score [95% interval]", "n"], rows)
+
+
+def evaluate(
+    file: Path,
+    /,
+    *,
+    version: int | None = None,
+    layout: LayoutOptions = OWN_LAYOUT,
+    options: Options = DEFAULTS,
+) -> None:
+    """Measure a reward model on a labelled file. Nothing in it becomes training data.
+
+    Args:
+        file: Pairs, thumbs or candidate sets.
+        version: The champion unless given.
+    """
+    with options.store() as store:
+        model = required_model(store, version)
+        from strop.reward.evaluation import evaluate_file
+
+        result = evaluate_file(store, model, file, layout.parsed())
+    if options.json:
+        lead = next(iter(result.figures.values()))
+        fields: dict[str, Any] = {name: found.mean for name, found in result.figures.items()}
+        fields |= {"interval": [lead.low, lead.high], "n": lead.n, "version": model.version}
+        return print_json(fields | asdict(result))
+    print_figures(result.figures, f"version {model.version}")
+    if result.seen:
+        console.print(
+            f"{result.seen:,} of its prompts are in a training split, so this may flatter the model.",
+            style="yellow",
+        )
+
+
+def score(
+    file: Path,
+    /,
+    *,
+    version: int | None = None,
+    layout: LayoutOptions = OWN_LAYOUT,
+    options: Options = DEFAULTS,
+) -> None:
+    """Score rows of prompt and output. Prints JSON Lines, in the file's order.
+
+    Args:
+        file: Rows with a prompt and an output.
+        version: The champion unless given.
+    """
+    from strop.pairs.rows import read_outputs
+
+    with options.store() as store:
+        model = required_model(store, version)
+        rows, parts = read_outputs(file, layout.parsed()), []
+        while examples := list(islice(rows, SCORING_ROWS)):
+            parts.append(model.score(examples, store))
+    for scores in parts:
+        for value, uncertainty in zip(scores.values.tolist(), scores.uncertainty.tolist(), strict=True):
+            print_json(
+                {"score": round(value, 5), "uncertainty": round(uncertainty, 5), "version": model.version}
+            )

@@ -1,0 +1,136 @@
+"""From stored labels to a verdict on a new reward model: one flow for each stage, and one for the whole."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from prefect import flow, task
+from prefect.artifacts import create_markdown_artifact
+
+from strop import decisions
+from strop.errors import InputError, ServiceError
+from strop.pairs.extraction import evidence, extract
+from strop.pairs.snapshots import Snapshot, stored_snapshot, take_snapshot
+from strop.pairs.validation import Validation, validate
+from strop.release import assets, gate, tracking
+from strop.release.assets import REWARD, Version
+from strop.release.gate import Attempt
+from strop.reward import pipeline
+from strop.settings import load_settings
+from strop.store import Store, open_store
+from strop_flows.shards import map_shards
+
+
+@dataclass(frozen=True)
+class Outcome:
+    attempt: Attempt | None
+    """None when a scheduled run had nothing to do."""
+    note: str
+    labels: dict[str, Any] = field(default_factory=dict)
+
+
+def _service_failed(_task: Any, _run: Any, state: Any) -> bool:
+    return isinstance(state.result(raise_on_failure=False), ServiceError)
+
+
+# Only for steps that are safe to repeat, and only when a server was at fault.
+retrying = task(retries=2, retry_delay_seconds=[1, 3], retry_condition_fn=_service_failed)
+
+
+def learn(store: Store, scheduled: bool = False, margin: float = 0.0, shuffled: bool = False) -> Outcome:
+    """Every stage in order, inside whichever flow calls it. `shuffled` trains a control on random labels."""
+    checked = checked_labels(store)
+    if scheduled and (reason := checked.problem or _nothing_new(store, checked)):
+        return Outcome(None, reason, checked.summary())
+    with tracking.run(store, "shuffled labels" if shuffled else "reward") as run_id:
+        snapshot = prepare(store, checked)
+        version = train(store, _shuffled(snapshot) if shuffled else snapshot, run_id)
+        attempt = judge(store, version, snapshot, margin)
+    decisions.reconcile(store)
+    return Outcome(attempt, version.details["advice"], checked.summary())
+
+
+def checked_labels(store: Store) -> Validation:
+    labels = retrying(extract)(store)
+    return task(validate)(
+        labels, store.settings.validation, inherited=store.settings.train.start_from is not None
+    )
+
+
+def prepare(store: Store, checked: Validation) -> Snapshot:
+    """Cache the features of valid labels, publish the validation report, and stop if the set is bad."""
+    import mlflow
+
+    if not checked.problem:
+        shards = pipeline.feature_shards(store, checked.labels)
+        failed = retrying(map_shards)(store, pipeline.cache_features, shards, description="Reading texts")
+        checked = checked.without({output for shard in failed for output in shard})
+    mlflow.log_text(checked.markdown(), "validation.md")
+    create_markdown_artifact(checked.markdown(), key="validation")
+    if checked.problem:
+        raise InputError(checked.problem)
+    return take_snapshot(store, checked.labels)
+
+
+train = task(pipeline.train_version, name="train")
+
+
+@task(name="gate")
+def judge(store: Store, version: Version, snapshot: Snapshot, margin: float = 0.0) -> Attempt:
+    return pipeline.gate_version(store, version, snapshot, margin)
+
+
+@flow(name="reward")
+def reward_flow(
+    goal: str | None = None, scheduled: bool = False, changes: dict[str, Any] | None = None
+) -> Outcome:
+    """Extract, validate, train, evaluate and gate. `changes` are settings for this run alone."""
+    with open_store(load_settings(goal).changed(**changes or {})) as store:
+        return learn(store, scheduled)
+
+
+@flow(name="reward-control")
+def control_flow(goal: str | None = None) -> Outcome:
+    """The same on shuffled training labels. A gate that works refuses it."""
+    with open_store(load_settings(goal)) as store:
+        return learn(store, shuffled=True)
+
+
+@flow(name="prepare")
+def prepare_flow(goal: str | None = None) -> str:
+    """Extract, validate and cache features. Returns the snapshot's hash."""
+    with open_store(load_settings(goal)) as store, tracking.run(store, "prepare"):
+        return prepare(store, checked_labels(store)).hash
+
+
+@flow(name="train")
+def train_flow(snapshot: str, goal: str | None = None) -> int:
+    """Train on a snapshot. Returns the new version."""
+    with open_store(load_settings(goal)) as store, tracking.run(store, "reward") as run_id:
+        return train(store, stored_snapshot(store, snapshot), run_id).number
+
+
+@flow(name="gate")
+def gate_flow(version: int, goal: str | None = None) -> Attempt:
+    """Compare a version with the champion, on the test split of its snapshot."""
+    with open_store(load_settings(goal)) as store:
+        found = assets.version(store, REWARD.name, version)
+        attempt = judge(store, found, stored_snapshot(store, found.details["snapshot"]))
+        decisions.reconcile(store)
+        return attempt
+
+
+def _nothing_new(store: Store, checked: Validation) -> str | None:
+    snapshot = take_snapshot(store, checked.labels)
+    if pipeline.judged_before(store, snapshot):
+        return "The snapshot is unchanged."
+    if not gate.due(store, REWARD.name, len(evidence(snapshot.split("test")))):
+        return "The test split has not grown enough since the last attempt."
+    return None
+
+
+def _shuffled(snapshot: Snapshot) -> Snapshot:
+    labels = snapshot.labels.copy()
+    rows = labels["split"] != "test"
+    labels.loc[rows, "target"] = np.random.default_rng(0).permutation(labels.loc[rows, "target"])
+    return replace(snapshot, labels=labels)
