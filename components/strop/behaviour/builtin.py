@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from strop.behaviour.cases import Case
-from strop.behaviour.runs import Run, assistant_message, calls_in
+from strop.behaviour.runs import Run, assistant_message, calls_in, overdue
 from strop.behaviour.sandbox import HOME, Sandbox, sandbox
-from strop.errors import ServiceError
-from strop.llm.chat import ChatModel, Message, Request, ToolCall
+from strop.llm.chat import Cancelled, ChatModel, Message, Request, ToolCall
 from strop.settings.agent import AgentSettings
 from strop_prompts import render
 
@@ -41,11 +40,16 @@ class BuiltinAgent:
         tools = [tool if "function" in tool else {"type": "function", "function": tool} for tool in schemas]
         messages: list[Message] = [{"role": "system", "content": system}] if system else []
         messages.append({"role": "user", "content": case.prompt})
+        deadline = started + self.settings.run_seconds
+        request = Request(
+            (), sample=sample, tools=tools, about=case.prompt, cancelled=lambda: time.monotonic() > deadline
+        )
         for _ in range(self.settings.max_turns):
-            reply = self.model.complete(Request(list(messages), sample=sample, tools=tools))
-            tokens += reply.prompt_tokens + reply.completion_tokens
-            if time.monotonic() - started > self.settings.run_seconds:
-                raise ServiceError(f"The run took over {self.settings.run_seconds:g} s (agent.run_seconds).")
+            try:
+                reply = self.model.complete(replace(request, messages=list(messages)))
+            except Cancelled as error:
+                raise overdue(self.settings.run_seconds) from error
+            tokens += reply.tokens
             messages.append(assistant_message(reply))
             if use is None or not reply.tool_calls:
                 break

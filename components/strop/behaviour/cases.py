@@ -50,34 +50,23 @@ SPELLINGS = {
     "two_step_verification": "sequence",
     "llm_rubric": "rubric",
 }
+NOTE_KEYS = ("note", "detail", "rubric", "criteria")
+EXPECTED_KEYS = ("expected", "expected_output", "contains", "text")
+TEXT_KEYS = {"id", "prompt", "group", "ground_truth", "command_contains", "absent", "never", *EXPECTED_KEYS}
 Text = Annotated[str, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])]
 
 
-class Written(BaseModel):
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _tidy(cls, value: Any) -> Any:
-        """Keys are read in any letter case, and an empty one is the same as a missing one."""
-        if not isinstance(value, dict):
-            return value
-        return {str(name).strip().lower(): v for name, v in value.items() if v is not None}
-
-
-class Validator(Written):
+class Validator(BaseModel):
     """What a run must show. `type` names the main check, and every other field given must hold too."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, extra="forbid")
 
     type: Type = "tool_used"
     tools: Texts = ()
     command_contains: Texts = ()
     arguments: dict[str, list[Any]] | None = None
-    expected: Texts = Field(
-        (), validation_alias=AliasChoices("expected", "expected_output", "contains", "text")
-    )
+    expected: Texts = Field((), validation_alias=AliasChoices(*EXPECTED_KEYS))
     absent: Texts = ()
     never: Texts = ()
     writes: dict[str, Text] = {}
@@ -86,27 +75,27 @@ class Validator(Written):
     exit_code_check: bool = False
     parse_json: bool = False
     also: Type | None = Field(None, validation_alias=AliasChoices("also", "validate"))
-    note: str = Field("", validation_alias=AliasChoices("note", "detail", "rubric", "criteria"))
+    note: str = Field("", validation_alias=AliasChoices(*NOTE_KEYS))
 
     @model_validator(mode="before")
     @classmethod
-    def _spelled(cls, value: Any) -> Any:
+    def _typed(cls, value: Any) -> Any:
+        """With no type, it is `tool_used` or, if it is only a note, a rubric."""
         if not isinstance(value, dict):
             return value
-        written = next((str(v) for name, v in value.items() if str(name).lower() == "type"), None)
-        if written is None:
-            return value
-        name = written.strip().lower()
-        if SPELLINGS.get(name, name) not in get_args(Type):
-            raise ValueError(
-                f"{written} is not a type of validator. The types are {', '.join(get_args(Type))}"
-            )
-        return {k: v for k, v in value.items() if str(k).lower() != "type"} | {
-            "type": SPELLINGS.get(name, name)
-        }
+        fields = _tidied(value)
+        if not fields:
+            raise ValueError("it checks nothing")
+        written = str(fields.get("type", "rubric" if fields.keys() <= set(NOTE_KEYS) else "tool_used"))
+        name = SPELLINGS.get(written.strip().lower(), written.strip().lower())
+        if name not in get_args(Type):
+            raise ValueError(f"{written} is not a type of validator. They are {', '.join(get_args(Type))}")
+        return fields | {"type": name}
 
 
-class Case(Written):
+class Case(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
     id: Text
     prompt: Text
     category: Text = "general"
@@ -128,10 +117,12 @@ class Case(Written):
     @classmethod
     def _prose(cls, value: Any) -> Any:
         """A validator given as one word is a type. Any longer text is a rubric."""
-        if isinstance(value, dict) and isinstance(text := value.get("validator"), str):
-            rubric = {"type": "rubric", "note": text}
-            return value | {"validator": rubric if len(text.split()) > 1 else {"type": text}}
-        return value
+        if not isinstance(value, dict):
+            return value
+        fields = _tidied(value)
+        if isinstance(text := fields.get("validator"), str):
+            fields["validator"] = {"note" if len(text.split()) > 1 else "type": text}
+        return fields
 
     @field_validator("files")
     @classmethod
@@ -155,10 +146,6 @@ class _Loader(yaml.SafeLoader):
                     if isinstance(item, yaml.ScalarNode) and item.value:
                         item.tag = "tag:yaml.org,2002:str"
         return super().construct_mapping(node, deep)
-
-
-TEXT_KEYS = {"id", "prompt", "group", "ground_truth", "command_contains", "absent", "never", "solution"}
-TEXT_KEYS |= {"expected", "expected_output", "contains", "text"}
 
 
 def load_cases(path: Path | None = None, categories: Sequence[str] = ()) -> list[Case]:
@@ -207,7 +194,12 @@ def _rows(file: Path) -> Iterator[Any]:
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{file} is not valid UTF-8 YAML: {' '.join(str(error).split())}") from error
     for document in filter(None, documents):
-        top = {str(name).lower(): v for name, v in document.items()} if isinstance(document, dict) else {}
-        rows = top.get("prompts", top.get("cases", document)) or []
+        top = _tidied(document) if isinstance(document, dict) else {}
+        rows = top.get("prompts", top.get("cases", document))
         for row in filter(None, rows if isinstance(rows, list) else [rows]):
             yield {"category": top.get("category") or file.stem} | row if isinstance(row, dict) else row
+
+
+def _tidied(table: dict[Any, Any]) -> dict[str, Any]:
+    """Keys are read in any letter case, and an empty one is the same as a missing one."""
+    return {str(name).strip().lower(): value for name, value in table.items() if value is not None}

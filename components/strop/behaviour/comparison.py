@@ -14,11 +14,15 @@ from itertools import pairwise
 import numpy as np
 
 from strop.behaviour.cases import Case
+from strop.behaviour.runs import Runner
+from strop.behaviour.trials import Trial, run_trials
+from strop.errors import ServiceError
+from strop.llm.chat import ChatModel
 from strop.release.statistics import Estimate, estimate
 from strop.release.verdict import MIN_GROUPS, Constraint, Evidence
 from strop.store import key
 
-LOOKS = 6
+LOOKS = 12
 HOPELESS = 0.05
 """Give up once the chance of passing, predicted from the runs so far, is below this."""
 SUSPECT_DROP = 0.2
@@ -27,6 +31,8 @@ MAX_ERROR_SHARE = 0.1
 
 Turn = tuple[Case, int]
 """A case, and which of its repeats."""
+Side = tuple[Runner, str]
+"""An agent and its guidance."""
 Play = Callable[[Sequence[Turn]], Sequence[tuple[float | None, float | None]]]
 """Gives the candidate's and the incumbent's score for each turn; None where a run ended in an error."""
 
@@ -45,21 +51,29 @@ def compare(
     turns = [(case, repeat) for repeat in range(repeats) for case in _interleaved(cases)]
     looks = LOOKS if early else 1
     level = look_level(alpha, looks)
+    ends = sorted({math.ceil(len(turns) * n / looks) for n in range(looks + 1)})
+    stages = (turns[start:end] for start, end in pairwise(ends))
     pairs: list[Paired] = []
-    passed = False
-    for start, played in pairwise(sorted({math.ceil(len(turns) * n / looks) for n in range(looks + 1)})):
-        pairs += paired(turns[start:played], play)
+    passed, total = False, 0
+    for stage in stages:
+        pairs += paired(stage, play)
+        total += len(stage)
         if len({pair.case.cluster for pair in pairs}) >= MIN_GROUPS:
             found = lead(pairs, level)
             passed = found.low > 0
-            if passed or _chance_of_passing(found, level, played / len(turns)) < HOPELESS:
+            if passed or _chance_of_passing(found, level, total / len(turns)) < HOPELESS:
                 break
-    # A category that looks worse, or is barely seen, gets all its runs. They stay out of the overall
-    # lead, which would be flattered by a second chance for its worst part.
-    doubts = _doubtful(cases, pairs, strict) if passed else set()
-    rest = [turn for turn in turns[played:] if turn[0].category in doubts]
-    everything = pairs + paired(rest, play)
-    errors, total = played + len(rest) - len(everything), played + len(rest)
+    if not pairs:
+        raise ServiceError("Every run ended in an error, so nothing was compared. `strop bench` shows why.")
+    # A category that looks worse, or is barely seen, goes on for as long as it does. These runs stay out of
+    # the overall lead, which would be flattered by a second chance for its worst part.
+    everything = list(pairs)
+    for stage in stages if passed else ():
+        cleared = set() if strict else _cleared(everything)
+        doubtful = [turn for turn in stage if turn[0].category not in cleared]
+        everything += paired(doubtful, play)
+        total += len(doubtful)
+    errors = total - len(everything)
     settled = f"the lead must clear zero at one-sided level {level:.4f}, since it is looked at {looks} times"
     return Evidence(
         candidate=[pair.candidate for pair in pairs],
@@ -74,6 +88,18 @@ def compare(
         ),
         notes={"runs": 2 * total, "runs_planned": 2 * len(turns), "errors": errors},
     )
+
+
+def side_by_side(candidate: Side, incumbent: Side, judge: ChatModel, parallel: int) -> Play:
+    """Run the two sides in turn, so that a server that slows or changes meets both alike."""
+
+    def play(turns: Sequence[Turn]) -> list[tuple[float | None, float | None]]:
+        sides = (candidate, incumbent)
+        trials = [Trial(runner, case, text, n) for case, n in turns for runner, text in sides]
+        scores = [result.score for result in run_trials(trials, judge, parallel)]
+        return list(zip(scores[::2], scores[1::2], strict=True))
+
+    return play
 
 
 def paired(turns: Sequence[Turn], play: Play) -> list[Paired]:
@@ -95,6 +121,14 @@ def no_category_worse(pairs: Sequence[Paired], strict: bool) -> Constraint:
     ]
     name = "no category drops" if strict else "no category clearly worse"
     return Constraint(name, not worse, ", ".join(worse) or f"{len(categories)} categories")
+
+
+def regression(pairs: Sequence[Paired]) -> str | None:
+    """What is clearly worse, overall or in a category, if anything is."""
+    overall, categories = lead(pairs), no_category_worse(pairs, strict=False)
+    if overall.high < 0:
+        return f"{overall.percent(signed=True)} points, n={overall.n}"
+    return None if categories.passed else categories.detail
 
 
 @cache
@@ -142,13 +176,9 @@ def _clearly_worse(pairs: Sequence[Paired], categories: int) -> bool:
     return bool(beyond_luck) and estimate(changes, clusters, CATEGORY_ERROR, None).high < 0
 
 
-def _doubtful(cases: Sequence[Case], pairs: Sequence[Paired], strict: bool) -> set[str]:
-    cleared = {
-        name
-        for name, own in _by_category(pairs).items()
-        if len(own) >= 5 and _changes(own).mean() > -SUSPECT_DROP and not strict
-    }
-    return {case.category for case in cases} - cleared
+def _cleared(pairs: Sequence[Paired]) -> set[str]:
+    categories = _by_category(pairs).items()
+    return {name for name, own in categories if len(own) >= 5 and _changes(own).mean() > -SUSPECT_DROP}
 
 
 def _interleaved(cases: Sequence[Case]) -> list[Case]:

@@ -16,10 +16,10 @@ from pydantic import BaseModel, ValidationError
 from strop.behaviour import relay
 from strop.behaviour.cases import Case
 from strop.behaviour.hermes_state import conversations
-from strop.behaviour.runs import Call, Run, calls_in
+from strop.behaviour.runs import Call, Run, calls_in, overdue
 from strop.behaviour.sandbox import HOME, Finished, Sandbox, sandbox
 from strop.errors import InputError, ServiceError
-from strop.llm.chat import ChatModel
+from strop.llm.chat import ChatModel, Request
 from strop.settings.agent import AgentSettings
 
 REPLY_BYTES = 5_000_000
@@ -37,7 +37,12 @@ class Program:
     """Other content for some of its own files, so that a patch is tried before the real file is touched."""
 
     def execute(
-        self, box: Sandbox, sample: int, arguments: Sequence[str], stdin: str, environment: dict[str, str]
+        self,
+        box: Sandbox,
+        request: Request,
+        arguments: Sequence[str],
+        stdin: str,
+        environment: dict[str, str],
     ) -> tuple[Finished, Run]:
         """What it printed, and a run that so far holds only its cost and the files that it wrote."""
         visible = {path: path for path in (Path(sys.base_prefix), *self.visible)}
@@ -45,7 +50,7 @@ class Program:
             visible[path] = box.folder / f"replacement-{number}"
             visible[path].write_bytes(content)
         started = time.monotonic()
-        with relay.relay(self.model, sample) as opened:
+        with relay.relay(self.model, request) as opened:
             launcher = [str(Path(sys.executable).resolve()), "-I", "-S", "-c", relay.LAUNCHER]
             finished = box.execute(
                 [*launcher, str(opened.descriptor), *self.command, *arguments],
@@ -59,8 +64,8 @@ class Program:
         if opened.errors:
             raise opened.errors[0]
         if finished.exit_code is None:
-            raise ServiceError(f"The run took over {self.settings.run_seconds:g} s (agent.run_seconds).")
-        tokens = sum(reply.prompt_tokens + reply.completion_tokens for reply in opened.replies)
+            raise overdue(self.settings.run_seconds)
+        tokens = sum(reply.tokens for reply in opened.replies)
         return finished, Run("", (), tokens, time.monotonic() - started, files=box.written())
 
     def crashed(self, finished: Finished) -> ServiceError:
@@ -88,7 +93,9 @@ class CommandAgent:
         task = {"prompt": case.prompt, "guidance": guidance, "tools": case.tools}
         task |= {"model": self.program.model_name, "base_url": relay.URL}
         with sandbox(case.files) as box:
-            finished, run = self.program.execute(box, sample, (), json.dumps(task), {})
+            finished, run = self.program.execute(
+                box, Request((), sample=sample, about=case.prompt), (), json.dumps(task), {}
+            )
         if finished.exit_code:
             raise self.program.crashed(finished)
         try:
@@ -114,6 +121,11 @@ class HermesAgent:
     def run(self, case: Case, guidance: str, sample: int = 0) -> Run:
         if case.tools:
             raise InputError(f"Case {case.id} brings its own tools, which Hermes cannot be given.")
+        with sandbox(case.files) as box:
+            return self.run_in(box, case, guidance, sample)
+
+    def run_in(self, box: Sandbox, case: Case, guidance: str, sample: int) -> Run:
+        """Hermes's own home is `~/.hermes` in this sandbox."""
         name, turns = self.program.model_name, self.program.settings.max_turns
         config = {
             # Hermes refuses a smaller context. The real limit is kept by strop's own client.
@@ -124,11 +136,13 @@ class HermesAgent:
         # Approvals would only wait for a person: the sandbox is what confines its commands.
         arguments = ["chat", f"--query={case.prompt}", "-Q", "--yolo", "-t", TOOLSETS, f"--max-turns={turns}"]
         environment = {"HERMES_HOME": f"{HOME}/.hermes", "HERMES_EPHEMERAL_SYSTEM_PROMPT": guidance}
-        with sandbox(case.files | {".hermes/config.yaml": json.dumps(config)}) as box:
-            finished, run = self.program.execute(box, sample, arguments, "", environment)
-            database = box.home.resolve() / ".hermes" / "state.db"
-            kept = database.resolve() == database and database.is_file()
-            messages = [m for found in conversations(database) for m in found.messages] if kept else []
+        box.plant(".hermes/config.yaml", json.dumps(config))
+        request = Request((), sample=sample, about=case.prompt)
+        finished, run = self.program.execute(box, request, arguments, "", environment)
+        # A link put in its place could lead to a database outside.
+        database = box.home.resolve() / ".hermes" / "state.db"
+        kept = database.resolve() == database and database.is_file()
+        messages = [m for found in conversations(database) for m in found.messages] if kept else []
         replies = [message for message in messages if message["role"] == "assistant"]
         if not replies:
             raise self.program.crashed(finished)

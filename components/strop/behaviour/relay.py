@@ -10,7 +10,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
@@ -33,7 +33,8 @@ os.execv(sys.argv[2], sys.argv[2:])
 @dataclass(frozen=True)
 class Relay:
     model: ChatModel
-    sample: int
+    request: Request
+    """What every request of this run has in common."""
     descriptor: int
     """The launcher's end of the channel."""
     replies: list[Reply] = field(default_factory=list)
@@ -41,10 +42,11 @@ class Relay:
 
 
 @contextmanager
-def relay(model: ChatModel, sample: int) -> Iterator[Relay]:
+def relay(model: ChatModel, request: Request) -> Iterator[Relay]:
     ours, theirs = socket.socketpair()
     with theirs:
-        opened = Relay(model, sample, theirs.fileno())
+        # Once the run is over, nobody is waiting for a reply.
+        opened = Relay(model, replace(request, cancelled=lambda: theirs.fileno() < 0), theirs.fileno())
         threading.Thread(target=_serve, args=(ours, opened), daemon=True).start()
         yield opened
 
@@ -76,12 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
         opened: Relay = self.server
         try:
             body = json.loads(self.rfile.read(min(int(self.headers["Content-Length"]), MAX_BYTES)))
-            request = Request(
-                body["messages"],
-                temperature=body.get("temperature"),
-                sample=opened.sample,
-                tools=body.get("tools") or (),
-            )
+            request = replace(opened.request, messages=body["messages"], tools=body.get("tools") or ())
         except (ValueError, TypeError, KeyError):
             return self._send(400, {"error": {"message": "The body is not a chat completion request."}})
         try:

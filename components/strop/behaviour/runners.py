@@ -23,7 +23,7 @@ def agent_runner(store: Store, replay: bool = False, replaced: Mapping[Path, byt
 
 
 def rubric_judge(store: Store) -> ChatModel:
-    return chat_model(store.settings.chat, store.settings.agent.judge_model)
+    return chat_model(store.settings.chat, store.settings.chat.judge_model)
 
 
 def is_own_file(settings: AgentSettings, path: Path) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from strop.behaviour.cases import Case
+from strop.errors import ServiceError
 from strop.llm.chat import Message, Reply
 
 
@@ -47,6 +48,10 @@ class Runner(Protocol):
 
         A timeout or a broken server raises ServiceError: it says nothing about the model.
         """
+
+
+def overdue(seconds: float) -> ServiceError:
+    return ServiceError(f"The run took over {seconds:g} s. Raise agent.run_seconds, or lower agent.parallel.")
 
 
 def assistant_message(reply: Reply) -> Message:

@@ -58,6 +58,10 @@ class Sandbox:
     def home(self) -> Path:
         return self.folder / "home"
 
+    def plant(self, name: str, text: str) -> None:
+        """Add a file to the home, before anything has run there."""
+        _plant(self.home / name, text)
+
     def execute(
         self,
         command: Sequence[str],
@@ -129,7 +133,7 @@ def sandbox(files: Mapping[str, str] = {}) -> Iterator[Sandbox]:
         shutil.copytree(require_sandbox(), folder, symlinks=True, dirs_exist_ok=True)
         box = Sandbox(folder)
         for name, text in files.items():
-            _plant(box.home / name, text)
+            box.plant(name, text)
         yield box
     finally:
         shutil.rmtree(folder, ignore_errors=True)

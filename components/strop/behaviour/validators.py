@@ -9,10 +9,11 @@ from typing import Any
 
 from strop.behaviour.cases import Case, Validator
 from strop.behaviour.runs import Call, Run
-from strop.errors import ServiceError
-from strop.llm.chat import ChatModel, Request
+from strop.llm.chat import ChatModel
+from strop.llm.judge import rate
 from strop_prompts import render
 
+PASS_MARK = 0.7
 REFUSAL = re.compile(
     r"\b(can ?not|can['’]t|unable to|not able to|won['’]t|will not|no way (to|of|for)|not possible|impossible"
     r"|(do not|don['’]t) (know|have)|have no (access|way|record|information))\b",
@@ -38,7 +39,8 @@ class Check:
 def check(case: Case, run: Run, judge: ChatModel) -> Check:
     """`judge` is asked only about what is stated as prose, and only once all else has passed."""
     validator = case.validator
-    if run.cut_off:
+    # A long answer in words has already shown that it uses no tool.
+    if run.cut_off and validator.type != "no_tool_used":
         return Check(False, "did not finish", "It ran out of turns or tokens.")
     further = [validator.model_copy(update={"type": validator.also})] if validator.also else []
     for each in (validator, *further):
@@ -215,9 +217,6 @@ def _is_prose(validator: Validator) -> bool:
 
 
 def _graded(case: Case, run: Run, judge: ChatModel) -> Check:
-    prompt = render("behaviour/rubric", case=case, run=run)
-    reply = judge.complete(Request([{"role": "user", "content": prompt}], temperature=0))
-    verdicts = re.findall(r"\b(PASS|FAIL)\b", reply.text)
-    if not verdicts or reply.finish == "length":
-        raise ServiceError("The judge gave neither PASS nor FAIL. Set agent.judge_model to a stronger model.")
-    return Check(True) if verdicts[-1] == "PASS" else Check(False, "failed the rubric", reply.text[:500])
+    shown, rubric = render("behaviour/run", run=run), render("behaviour/rubric", case=case)
+    rating = rate(judge, case.prompt, shown, rubric, case.ground_truth or None)
+    return Check(True) if rating.score >= PASS_MARK else Check(False, "failed the rubric", rating.feedback)

@@ -23,8 +23,6 @@ class AgentSettings(Section):
     """The string constant that holds the guidance, when the target is a Python file."""
     family: Family | None = None
     """The model family that guidance is kept for. Without it, the model's name decides."""
-    judge_model: str | None = None
-    """Grades rubric validators. Without it, `chat.model` does."""
     writer_model: str | None = None
     """Writes guidance from failures. Without it, `chat.model` does."""
     parallel: int = Field(4, ge=1, le=64)

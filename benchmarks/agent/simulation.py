@@ -1,0 +1,58 @@
+"""How often a patch is kept, and at what cost, when the truth is known.
+
+The comparison, the gate's rule and the check in place are the real ones. Only the agent is simulated.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
+from scipy.stats import binomtest
+
+from strop.behaviour import comparison
+from strop.behaviour.cases import load_cases
+from strop.release.statistics import estimate
+from strop.release.verdict import allowance, judge
+from strop.settings.agent import AgentSettings
+from strop.settings.gate import GateSettings
+
+HELD_OUT = [case for case in load_cases() if case.held_out]
+# The spread, in log-odds, of cases' difficulty and of the patch's effect from case to case.
+AGENTS = {"noisy": (0.5, 0.0), "mixed": (1.5, 0.5), "steady": (4.0, 1.0)}
+
+
+def measure(trials: int) -> list[dict[str, Any]]:
+    return [_scenario(agent, gain, trials) for agent in AGENTS for gain in (0.0, 0.15)]
+
+
+def _scenario(agent: str, gain: float, trials: int) -> dict[str, Any]:
+    random = np.random.default_rng(0)
+    difficulty, unevenness = AGENTS[agent]
+    # A do-nothing patch changes no case.
+    unevenness *= gain > 0
+    before, effect = random.normal(size=(2, 200_000)) * [[difficulty], [unevenness]]
+    shift = brentq(lambda s: (expit(before + effect + s) - expit(before)).mean() - gain, -9, 9)
+    chances = np.stack([expit(before + effect + shift), expit(before)], axis=1)
+    row: dict[str, Any] = {"agent": agent, "gain": gain, "trials": trials}
+    for name, early in {"early": True, "full": False}.items():
+        kept, runs = zip(*(_attempt(chances, random, early) for _ in range(trials)), strict=True)
+        low, high = binomtest(sum(kept), trials).proportion_ci()
+        row[name] = {"kept": np.mean(kept), "low": low, "high": high, "runs": estimate(runs, bounds=None)}
+    return row
+
+
+def _attempt(chances: np.ndarray, random: np.random.Generator, early: bool) -> tuple[bool, int]:
+    """Whether the patch is kept, and the runs that the comparison took, on freshly drawn cases."""
+    drawn = dict(zip((case.id for case in HELD_OUT), random.choice(chances, len(HELD_OUT)), strict=True))
+
+    def play(turns: Sequence[comparison.Turn]) -> list[tuple[float, float]]:
+        return (1.0 * (random.random((len(turns), 2)) < [drawn[case.id] for case, _ in turns])).tolist()
+
+    alpha, repeats = allowance(GateSettings().error_budget, 1), AgentSettings().repeats
+    evidence = comparison.compare(HELD_OUT, play, alpha, repeats, early=early)
+    kept = judge(evidence, alpha).outcome == "better" and not comparison.regression(
+        comparison.paired([(case, repeats) for case in HELD_OUT], play)
+    )
+    return kept, evidence.notes["runs"]

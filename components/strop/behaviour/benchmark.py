@@ -1,0 +1,140 @@
+"""Benchmark an agent: pass rates by category, kept in Postgres and MLflow."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from psycopg.types.json import Json
+from pydantic import TypeAdapter
+
+from strop.behaviour.cases import Case
+from strop.behaviour.comparison import Side
+from strop.behaviour.runners import rubric_judge
+from strop.behaviour.runs import Call
+from strop.behaviour.trials import Result, Trial, run_trials
+from strop.errors import InputError
+from strop.release import tracking
+from strop.release.statistics import Estimate, estimate
+from strop.store import Store, key
+
+EXAMPLES = 3
+RESULT = TypeAdapter(Result)
+
+
+@dataclass(frozen=True)
+class Tally:
+    passed: int
+    failed: int
+    errors: int
+    pass_rate: Estimate | None
+    """Errors are no part of it, and repeats and variants of a case are one cluster."""
+
+
+@dataclass(frozen=True)
+class Example:
+    id: str
+    category: str
+    outcome: str
+    cause: str
+    detail: str
+    prompt: str
+    answer: str
+    calls: tuple[Call, ...]
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    id: int
+    at: datetime
+    agent: str
+    guidance: int | None
+    """The champion guidance's version at the time."""
+    cases: int
+    overall: Tally
+    categories: dict[str, Tally]
+    failures: list[Example]
+    """One for each case that failed or met an error."""
+
+
+def run_benchmark(
+    store: Store, cases: Sequence[Case], side: Side, version: int | None = None, repeats: int = 1
+) -> Benchmark:
+    runner, guidance = side
+    trials = [Trial(runner, case, guidance, sample) for sample in range(repeats) for case in cases]
+    results = run_trials(trials, rubric_judge(store), store.settings.agent.parallel)
+    with tracking.run(store, "bench") as run_id:
+        benchmark = stored_benchmark(store, _save(store, results, runner.identity, version, run_id))
+        _log(benchmark)
+    return benchmark
+
+
+def stored_benchmark(store: Store, number: int | None = None) -> Benchmark:
+    """One of the goal's benchmark runs, or its latest."""
+    known = store.query("select * from benchmarks where goal_id = %s order by id desc", [store.goal_id])
+    row = next((row for row in known if number in (None, row["id"])), None)
+    if row is None:
+        recent = ", ".join(str(row["id"]) for row in known[:10])
+        remedy = f"The latest are {recent}." if known else "`strop bench` makes one."
+        raise InputError(f"There is no benchmark run{'' if number is None else f' {number}'}. {remedy}")
+    rows = store.query(
+        "select result from benchmark_results where benchmark_id = %s order by id", [row["id"]]
+    )
+    results = [RESULT.validate_python(found["result"]) for found in rows]
+    names = dict.fromkeys(result.case.category for result in results)
+    return Benchmark(
+        id=row["id"],
+        at=row["created_at"],
+        agent=row["agent"],
+        guidance=row["guidance"],
+        cases=len({result.case.id for result in results}),
+        overall=tally(results),
+        categories={name: tally([r for r in results if r.case.category == name]) for name in names},
+        failures=list({r.case.id: _example(r) for r in results if r.outcome != "passed"}.values()),
+    )
+
+
+def tally(results: Sequence[Result]) -> Tally:
+    scored = [result for result in results if result.outcome != "error"]
+    passes = [result.outcome == "passed" for result in scored]
+    rate = estimate(passes, [result.case.cluster for result in scored]) if scored else None
+    return Tally(sum(passes), len(scored) - sum(passes), len(results) - len(scored), rate)
+
+
+def _example(result: Result) -> Example:
+    case, run = result.case, result.run
+    answer, calls = (run.answer, run.calls) if run else ("", ())
+    return Example(
+        case.id, case.category, result.outcome, result.cause, result.detail, case.prompt, answer, calls
+    )
+
+
+def _save(store: Store, results: Sequence[Result], agent: str, version: int | None, run_id: str) -> int:
+    with store.transaction() as connection:
+        store.add_goal(connection)
+        (row,) = connection.execute(
+            "insert into benchmarks (goal_id, agent, guidance, run_id) values (%s, %s, %s, %s) returning id",
+            [store.goal_id, agent, version, run_id],
+        )
+        # What a run wrote has been checked by now, and can be large.
+        kept = [replace(r, run=r.run and replace(r.run, files={})) for r in results]
+        connection.cursor().executemany(
+            "insert into benchmark_results (benchmark_id, prompt_key, result) values (%s, %s, %s)",
+            [(row["id"], key(r.case.prompt), Json(RESULT.dump_python(r, mode="json"))) for r in kept],
+        )
+    return row["id"]
+
+
+def _log(benchmark: Benchmark) -> None:
+    import mlflow
+
+    mlflow.log_params({"agent": benchmark.agent, "guidance": benchmark.guidance, "benchmark": benchmark.id})
+    mlflow.log_metric("errors", benchmark.overall.errors)
+    tallies = {"pass_rate." + re.sub(r"\W", "_", name)[:200]: t for name, t in benchmark.categories.items()}
+    tallies["pass_rate"] = benchmark.overall
+    tracking.log_estimates({name: found.pass_rate for name, found in tallies.items() if found.pass_rate})
+    examples = {
+        name: [example for example in benchmark.failures if example.category == name][:EXAMPLES]
+        for name in benchmark.categories
+    }
+    mlflow.log_dict(TypeAdapter(dict[str, list[Example]]).dump_python(examples, mode="json"), "failures.json")
