@@ -21,3 +21,9 @@ deployments:
     description: Wait for a person to approve or reject one proposal.
     entrypoint: strop_flows.approval.approval_flow
     work_pool: { name: strop }
+
+  - name: benchmark
+    description: Run the agent's behaviour cases, if agent.benchmarks or agent.target is set.
+    entrypoint: strop_flows.behaviour.benchmark_flow
+    work_pool: { name: strop }
+    schedules: [{ cron: "0 5 * * 6" }]
