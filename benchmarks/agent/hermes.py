@@ -74,7 +74,7 @@ def _steps(folder: Path, source: Path, original: bytes) -> dict[str, bool]:
     after = _strop("bench", "--benchmarks", few)["overall"]
     home = _failed_conversation(folder / "hermes")
     _strop("improve", "--revert")
-    mined = _strop("mine", home)
+    mined = _strop("mine", home, "--no-judge")
     return {
         "unpatched, it says that it is preparing the terminal, and fails both cases": before["failed"] == 2,
         "the patch passes the gate, and again in place": patch["verdict"] == "better"

@@ -36,7 +36,8 @@ def test_the_home_and_the_environment_are_invented(monkeypatch):
 
 def test_each_case_starts_from_the_same_home_with_its_own_files():
     with sandbox({"project/given.txt": "given"}) as box:
-        bash(box, "cat given.txt > ~/notes/new.md; rm README.md")
+        bash(box, "cat given.txt > ~/notes/new.md; rm -r ~/project")
+        assert bash(box, "echo still works").output == "still works\n"
         assert box.written() == {"notes/new.md": "given"}
     assert not box.folder.exists()
     with sandbox() as box:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 
 import yaml
 from pydantic import (
+    AfterValidator,
     AliasChoices,
     BaseModel,
     BeforeValidator,
@@ -50,6 +51,7 @@ SPELLINGS = {
     "two_step_verification": "sequence",
     "llm_rubric": "rubric",
 }
+STEP_KEYS = {"tools", "command_contains", "arguments"}
 NOTE_KEYS = ("note", "detail", "rubric", "criteria")
 EXPECTED_KEYS = ("expected", "expected_output", "contains", "text")
 TEXT_KEYS = {"id", "prompt", "group", "ground_truth", "command_contains", "absent", "never", *EXPECTED_KEYS}
@@ -92,13 +94,21 @@ class Validator(BaseModel):
             raise ValueError(f"{written} is not a type of validator. They are {', '.join(get_args(Type))}")
         return fields | {"type": name}
 
+    @field_validator("steps")
+    @classmethod
+    def _calls_only(cls, steps: tuple["Validator | str", ...]) -> tuple["Validator | str", ...]:
+        for step in steps:
+            if isinstance(step, Validator) and step.model_dump(exclude_defaults=True).keys() - STEP_KEYS:
+                raise ValueError("a step is prose, or a table of tools, command_contains and arguments")
+        return steps
+
 
 class Case(BaseModel):
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
     id: Text
     prompt: Text
-    category: Text = "general"
+    category: Annotated[Text, AfterValidator(str.lower)] = "general"
     validator: Validator
     ground_truth: str = ""
     """For people and for the rubric. A checked answer goes in the validator's `expected`."""
@@ -162,10 +172,10 @@ def load_cases(path: Path | None = None, categories: Sequence[str] = ()) -> list
                 raise InputError(f"{file}, case {number}: another case already has the id {case.id}.")
     if not found:
         raise InputError(f"{path} holds no cases. They are listed under `prompts` in a YAML file.")
-    known, wanted = {case.category.lower() for case in found.values()}, {name.lower() for name in categories}
+    known, wanted = {case.category for case in found.values()}, {name.lower() for name in categories}
     if unknown := wanted - known:
         raise InputError(f"There is no category {min(unknown)}. There are: {', '.join(sorted(known))}.")
-    return [case for case in found.values() if not wanted or case.category.lower() in wanted]
+    return [case for case in found.values() if not wanted or case.category in wanted]
 
 
 def parse_case(row: Any, where: str) -> Case:

@@ -56,7 +56,7 @@ def overdue(seconds: float) -> ServiceError:
 
 def assistant_message(reply: Reply) -> Message:
     calls = [
-        {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": json.dumps(c.arguments)}}
+        {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": _json(c.arguments)}}
         for c in reply.tool_calls
     ]
     return {"role": "assistant", "content": reply.text} | ({"tool_calls": calls} if calls else {})
@@ -102,3 +102,8 @@ def _table(value: Any) -> dict[str, Any] | None:
         except (ValueError, RecursionError):
             return None
     return value if isinstance(value, dict) else None
+
+
+def _json(arguments: dict[str, Any]) -> str:
+    """A model can write half of a surrogate pair, which nothing later could store."""
+    return json.dumps(arguments, ensure_ascii=False).encode(errors="replace").decode()

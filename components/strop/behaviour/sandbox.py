@@ -30,7 +30,7 @@ ENVIRONMENT = {
     "EDITOR": "nano",
 }
 # 64 MB a file, output included; 4 GB of memory a process; 4,096 processes.
-LIMITED = 'ulimit -c 0 -f 65536 -d 4194304 -u 4096 2>/dev/null; exec "$@"'
+LIMITED = 'ulimit -c 0 -f 65536 -d 4194304 -u 4096 2>/dev/null; cd ~/project 2>/dev/null; exec "$@"'
 NOTE_BYTES = 100_000
 INVENTED_AT = 1_741_600_000
 """No file of the invented home is newer than this, so any that is was written by the agent."""
@@ -73,25 +73,22 @@ class Sandbox:
         descriptors: Sequence[int] = (),
     ) -> Finished:
         """Run a program, and end all that it started. `visible` maps paths inside to those outside."""
-        arguments: list[str | Path] = [_bubblewrap(), "--unshare-all", "--unshare-user", "--die-with-parent"]
-        arguments += ["--new-session", "--cap-drop", "ALL", "--uid", "1000", "--gid", "1000"]
-        arguments += [
-            "--hostname",
-            "harbour",
-            "--proc",
-            "/proc",
-            "--dev",
-            "/dev",
-            "--chdir",
-            f"{HOME}/project",
+        arguments: list[str | bytes | Path] = [
+            _bubblewrap(),
+            "--unshare-all",
+            "--unshare-user",
+            "--die-with-parent",
         ]
+        arguments += ["--new-session", "--cap-drop", "ALL", "--uid", "1000", "--gid", "1000"]
+        arguments += ["--hostname", "harbour", "--proc", "/proc", "--dev", "/dev"]
         for name, inside in {"home": HOME, "tmp": "/tmp", "etc": "/etc"}.items():
             arguments += ["--bind", self.folder / name, inside]
         for path in SYSTEM:
             arguments += ["--ro-bind-try", path, path]
         for seen, source in visible.items():
             arguments += ["--ro-bind", source, seen]
-        arguments += ["--remount-ro", "/etc", "--remount-ro", "/", "bash", "-c", LIMITED, "bash", *command]
+        arguments += ["--remount-ro", "/etc", "--remount-ro", "/", "bash", "-c", LIMITED, "bash"]
+        arguments += [part.encode(errors="replace") for part in command]
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
             try:
                 code: int | None = subprocess.run(

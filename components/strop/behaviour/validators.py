@@ -26,6 +26,15 @@ TROUBLE = re.compile(
 )
 ALL_CLEAR = re.compile(r"\b(no|without( any)?) (errors?|failures?|problems?|issues?)\b", re.IGNORECASE)
 NEEDS_NO_CALL = {"no_tool_used", "output_contains", "answer_contains", "exact_answer", "refused", "rubric"}
+ABOUT_CALLS = {
+    "tools",
+    "command_contains",
+    "arguments",
+    "steps",
+    "exit_code",
+    "exit_code_check",
+    "parse_json",
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +55,7 @@ def check(case: Case, run: Run, judge: ChatModel) -> Check:
     for each in (validator, *further):
         for cause, detail in _faults(each, run):
             return Check(False, cause, detail)
-    return _graded(case, run, judge) if _is_prose(validator) else Check(True)
+    return _graded(case, run, judge) if any(map(_is_prose, (validator, *further))) else Check(True)
 
 
 def _faults(validator: Validator, run: Run) -> Iterator[tuple[str, str]]:
@@ -60,7 +69,9 @@ def _faults(validator: Validator, run: Run) -> Iterator[tuple[str, str]]:
         return
     if validator.type == "refused":
         yield "answered what it cannot know", "It should have said that it cannot tell."
-    if validator.type not in NEEDS_NO_CALL or validator.tools or validator.command_contains:
+    if validator.type not in NEEDS_NO_CALL or validator.model_dump(
+        include=ABOUT_CALLS, exclude_defaults=True
+    ):
         yield from _call_faults(validator, run)
     yield from _answer_faults(validator, run)
     for pattern, text in validator.writes.items():
@@ -203,9 +214,11 @@ def _parses_json(call: Call) -> bool:
 
 def _is_prose(validator: Validator) -> bool:
     """Whether the validator leaves its main question to words, which only the rubric can read."""
+    if any(isinstance(step, str) for step in validator.steps):
+        return True
     match validator.type:
         case "sequence":
-            return not validator.steps or any(isinstance(step, str) for step in validator.steps)
+            return not validator.steps
         case "command_contains":
             return not validator.command_contains
         case "output_contains" | "tool_output_verified" | "answer_contains" | "exact_answer":

@@ -43,7 +43,9 @@ class AgentOptions:
     """
 
     benchmarks: Path | None = None
-    categories: Annotated[tuple[str, ...], Parameter(consume_multiple=True, negative="")] = ()
+    categories: Annotated[
+        tuple[str, ...], Parameter(consume_multiple=True, negative="", show_default=False)
+    ] = ()
     model: str | None = None
     runner: Literal["builtin", "hermes", "command"] | None = None
     target: Path | None = None
@@ -148,7 +150,7 @@ def _print_benchmark(found: Benchmark, options: Options, full: bool) -> None:
     print_table(["category", "pass % [95%]", "passed", "failed", "errors"], [_row(*t) for t in tallies])
     console.print(f"Run {found.id}, {found.at.astimezone():%Y-%m-%d %H:%M}: {found.agent}.")
     if found.failures:
-        print_next("strop improve" if full else f"strop bench --view-results {found.id}, then strop improve")
+        print_next("strop improve" if full else f"strop bench --view-results {found.id}", options.goal)
 
 
 def _row(name: str, tally: Tally) -> tuple[object, ...]:
@@ -178,4 +180,4 @@ def _print_improvement(found: guidance_patch.Improvement) -> None:
         console.print(
             f"In place, on fresh runs: {found.in_place.percent(signed=True)} points, n={found.in_place.n}."
         )
-        console.print(f"To undo it: strop rollback {found.asset}")
+        console.print(f"To undo it, roll back {found.asset}, or give --revert.")
