@@ -36,7 +36,7 @@ select goal_id, trial.key as asset,
 from responses join feedback on response_id = responses.id, jsonb_each(arms) as trial;
 
 -- Each pair shown on the Compare page. Its sides and the reason for it stay here, so the page is blind.
-create table reviews (
+create table ballots (
     id bigint generated always as identity primary key,
     goal_id bigint not null,
     rater text not null,
@@ -45,6 +45,6 @@ create table reviews (
     reason text not null check (reason in ('random', 'flagged', 'unsure')),
     vote text check (vote in ('a', 'b', 'tie', 'skip'))
 );
-create index on reviews (output_a);
-create index on reviews (output_b);
-create index on reviews (goal_id, rater, id);
+create index on ballots (output_a);
+create index on ballots (output_b);
+create index on ballots (goal_id, rater, id);
