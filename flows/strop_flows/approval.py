@@ -42,6 +42,7 @@ def approval_flow(proposal: int) -> None:
             return get_run_logger().warning(
                 f"Proposal {proposal} is already {found.status}, so nothing was done."
             )
+        get_run_logger().info("To see the evidence and decide, choose Resume in the ⋮ menu of this run.")
         form = Decision.with_initial_data(description=describe(store, found))
         answer = suspend_flow_run(wait_for_input=form, key="decision")
         decide = decisions.approve if answer.decision == "approve" else decisions.reject

@@ -26,7 +26,7 @@ def finished(store: Store, name: str) -> None:
 
 
 def note(store: Store, name: str, problems: dict[str, list[str]]) -> None:
-    """Replace the problems of these goals. Until a schedule is in use, its runs report only to the terminal."""
+    """Replace these goals' problems. Until a schedule is in use, its runs report only to the terminal."""
     store.query("update schedules set problems = problems || %s where name = %s", [Jsonb(problems), name])
 
 

@@ -25,7 +25,7 @@ def start(settings: Settings) -> None:
 def create_app() -> ASGIApp:
     from strop.release import tracking
 
-    os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+    os.environ.update(MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false", MLFLOW_ENABLE_AI_GATEWAY="false")
     store = open_store(load_settings())
     tracking.experiment_id(store)
     store.close()

@@ -12,7 +12,8 @@ import platformdirs
 from strop.settings import Settings
 from strop_flows.stack import addresses, processes, serving
 
-FLUSH_SECONDS = 0.4
+# Prefect rounds it down to a whole number, and would spin on a zero.
+FLUSH_SECONDS = 1
 
 
 def start(settings: Settings) -> None:
@@ -46,7 +47,7 @@ def serve() -> None:
         _create_database()
         app = create_app()
     # Prefect drops the task records that it has received but not yet queued for writing.
-    serving.serve(app, linger=2 * FLUSH_SECONDS)
+    serving.serve(app, linger=FLUSH_SECONDS)
 
 
 def _create_database() -> None:
