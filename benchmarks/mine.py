@@ -1,0 +1,54 @@
+"""How many failed airline transcripts the miner finds, and at what precision, with and without labels."""
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.workspace import cached_store, data, write_results
+from strop.transcripts import archive, ranker, signals
+from strop.transcripts.outcomes import labels, read_outcomes
+
+SEEDS = 5
+
+
+def main() -> None:
+    folder = data("transcripts/openai-messages")
+    outcomes = read_outcomes(folder / "tau-airline-outcomes.jsonl")
+    with cached_store("mine") as store:
+        store = store.changed(features={"preset": "fast"})
+        # Findings are stored with their transcripts, and must be today's.
+        store.query("delete from transcript_files")
+        stored = archive.stored(
+            store, archive.import_paths(store, [folder.resolve() / "tau-airline.jsonl"]).files
+        )
+        _, rows = ranker.feature_rows(store, stored)
+    settings = store.settings.mining
+    failed, groups = labels(stored, outcomes)
+    everything = np.ones(len(stored), dtype=bool)
+    # The signals were revised while looking at the even-numbered tasks.
+    unseen = np.array([int(outcomes[each.transcript.name].task) % 2 == 1 for each in stored])
+    errors = np.array([any(call.failed for call in each.transcript.calls) for each in stored])
+    suspicion = np.array([signals.suspicion(each.findings) for each in stored])
+    miners = {
+        "flag everything": (everything, everything, everything),
+        "tool errors alone": (errors, errors, everything),
+        "signals": (suspicion, suspicion >= settings.threshold, everything),
+        "signals, odd tasks": (suspicion, suspicion >= settings.threshold, unseen),
+    }
+    for seed in range(SEEDS):
+        scores, flagged = ranker.cross_validate(rows, failed, groups, settings.precision, seed)
+        miners[f"ranker, folds {seed}"] = (scores, flagged, everything)
+        if not seed:
+            miners["ranker, folds 0, odd tasks"] = (scores, flagged, unseen)
+    results = {}
+    print(f"{'miner':28}{'flagged':>8}  {'recall':20}{'precision':20}AUC")
+    for name, (scores, flagged, part) in miners.items():
+        found = ranker.quality(flagged[part], failed[part], groups[part])
+        auc = roc_auc_score(failed[part], scores[part])
+        results[name] = {"recall": found.recall, "precision": found.precision, "auc": auc}
+        precision = found.precision.percent() if found.precision else ""
+        print(f"{name:28}{flagged[part].sum():8}  {found.recall.percent():20}{precision:20}{auc:.2f}")
+    write_results("mine", {"transcripts": len(stored), "failed": int(failed.sum()), "miners": results})
+
+
+if __name__ == "__main__":
+    main()

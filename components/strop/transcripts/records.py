@@ -1,0 +1,79 @@
+"""A conversation with an agent, whatever wrote it, and what can be found wrong with one."""
+
+import json
+from dataclasses import dataclass
+from typing import Literal
+
+from strop.behaviour.runs import Call
+
+
+@dataclass(frozen=True)
+class Turn:
+    role: Literal["system", "user", "assistant"]
+    text: str
+    calls: tuple[Call, ...] = ()
+    """The tools that it called, each with its result."""
+
+
+@dataclass(frozen=True)
+class Transcript:
+    name: str
+    """Its id in its own file."""
+    source: str
+    turns: tuple[Turn, ...]
+    cut_off: str = ""
+    """Why the run was stopped short, where the format says."""
+    logged: tuple[str, ...] = ()
+    """Errors that the agent's own log holds for this conversation."""
+
+    @property
+    def task(self) -> str:
+        return next((turn.text for turn in self.turns if turn.role == "user" and turn.text.strip()), "")
+
+    @property
+    def calls(self) -> list[Call]:
+        return [call for turn in self.turns for call in turn.calls]
+
+    @property
+    def replies(self) -> list[Turn]:
+        return [turn for turn in self.turns if turn.role == "assistant"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One reason to think that a transcript went wrong."""
+
+    signal: str
+    weight: float
+    """How sure this alone makes us, from 0 to 1."""
+    category: str
+    failure: str
+    root_cause: str
+    quote: str
+    tool: str = ""
+
+
+@dataclass(frozen=True)
+class Failure:
+    transcript: str
+    category: str
+    task: str
+    failure: str
+    root_cause: str
+    quote: str
+    source: str
+    score: float
+    signals: tuple[str, ...]
+    tools: tuple[str, ...]
+    """The tools that the findings point at."""
+
+
+def spelled(call: Call) -> str:
+    return f"{call.name}({json.dumps(call.arguments, ensure_ascii=False, sort_keys=True)})"
+
+
+def clipped(text: str, limit: int, around: int = 0) -> str:
+    """One line of at most about `limit` characters, which holds the position `around`."""
+    start = max(0, around - limit // 3) if len(text) > limit else 0
+    line = " ".join(text[start : start + limit].split())
+    return f"{'…' if start else ''}{line}{'…' if start + limit < len(text) else ''}"

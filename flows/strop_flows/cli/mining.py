@@ -1,0 +1,77 @@
+"""`strop mine`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from strop.transcripts import mining
+from strop.transcripts.ranker import Quality
+from strop_flows.cli.terminal import DEFAULTS, Options, console, print_json, print_next, print_table
+
+SHOWN = 10
+
+
+def mine(
+    *paths: Path,
+    folder: Path | None = None,
+    search: Annotated[tuple[str, ...], Parameter(negative="")] = (),
+    judge: bool | None = None,
+    outcomes: Path | None = None,
+    options: Options = DEFAULTS,
+) -> None:
+    """Find failures in transcripts, write a report, and draft cases from them.
+
+    Args:
+        paths: Hermes's home or state.db, Claude Code logs, OpenAI messages or ShareGPT; files or folders.
+        folder: Where the report and the drafts go, such as an Obsidian vault.
+        search: Also report transcripts that hold this phrase, or its meaning. It can be repeated.
+        judge: Have the LLM read the transcripts too. It does by default once you have chosen an LLM.
+        outcomes: Rows of `id`, `success` and optionally `task`, to learn a failure ranker from.
+    """
+    given = {"folder": folder, "searches": search or None, "judge": judge}
+    with options.store(mining={name: value for name, value in given.items() if value is not None}) as store:
+        mined = mining.mine(store, paths, outcomes)
+    if options.json:
+        clusters = [
+            {
+                "category": c.category,
+                "root_cause": c.root_cause,
+                "transcripts": [f.transcript for f in c.failures],
+            }
+            for c in mined.clusters
+        ]
+        return print_json(vars(mined) | {"clusters": clusters})
+    for entry in mined.set_aside[:SHOWN]:
+        console.print(f"Set aside {entry.source}: {entry.reason}.", style="yellow")
+    if len(mined.set_aside) > SHOWN:
+        console.print(f"Set aside {len(mined.set_aside)} in all; --json lists them.", style="yellow")
+    if not mined.transcripts:
+        return console.print(f"Transcripts: 0 found in {', '.join(map(str, mined.looked_in))}.")
+    console.print(
+        f"Transcripts: {mined.transcripts} found, {mined.new} new. Failures: {len(mined.failures)}."
+    )
+    if mined.judged or mined.unreadable_verdicts:
+        console.print(f"Judged: {mined.judged}. Replies that were no verdict: {mined.unreadable_verdicts}.")
+    if learned := mined.learned:
+        rows = [
+            ("signals", *_figures(learned.signals)),
+            ("ranker, cross-validated", *_figures(learned.ranker)),
+        ]
+        print_table([f"on {learned.labelled} outcomes", "recall", "precision"], rows)
+        console.print(
+            "The ranker is used from now on." if learned.kept else "The ranker is no better, and was dropped."
+        )
+    if mined.clusters:
+        largest = [(len(c.failures), c.category, c.root_cause) for c in mined.clusters[:SHOWN]]
+        print_table(["failures", "category", "root cause"], largest)
+        console.print(f"Report: {mined.report}")
+    if mined.pairs:
+        console.print(f"Preference pairs from corrections: {mined.pairs} new.")
+    if mined.drafts:
+        print_next(f"strop bench --benchmarks {shlex.quote(str(mined.drafts))} --list")
+
+
+def _figures(quality: Quality) -> tuple[str, str]:
+    return quality.recall.percent(), quality.precision.percent() if quality.precision else "none flagged"

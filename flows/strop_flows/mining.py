@@ -1,0 +1,17 @@
+"""The daily mining of transcripts."""
+
+from prefect import flow, task
+
+from strop.settings import load_settings
+from strop.store import open_store
+from strop.transcripts.mining import mine
+
+
+@flow(name="mining")
+def mining_flow(goal: str | None = None) -> int | None:
+    """How many failures there are. Nothing is read unless `mining.paths` names it."""
+    settings = load_settings(goal)
+    if not settings.mining.paths:
+        return None
+    with open_store(settings) as store:
+        return len(task(mine)(store).failures)
