@@ -27,3 +27,15 @@ deployments:
     entrypoint: strop_flows.behaviour.benchmark_flow
     work_pool: { name: strop }
     schedules: [{ cron: "0 5 * * 6" }]
+
+  - name: mining
+    description: Find failures in the transcripts of mining.paths, if it is set.
+    entrypoint: strop_flows.mining.mining_flow
+    work_pool: { name: strop }
+    schedules: [{ cron: "0 2 * * *" }]
+
+  - name: evolution
+    description: Evolve the one of evolve.texts with the most mined failures, and open a proposal.
+    entrypoint: strop_flows.evolving.evolution_flow
+    work_pool: { name: strop }
+    schedules: [{ cron: "0 5 * * 0" }]

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable
 
 from strop.errors import StropError
-from strop.release import announce, deployment, ledger, registry
+from strop.release import announce, deployment, ledger, prompts, registry
 from strop.store import Store
 
 log = logging.getLogger(__name__)
@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 FOLLOWERS: tuple[Callable[[Store], None], ...] = (
     deployment.follow_texts,
     registry.follow_champions,
+    prompts.follow_prompts,
     announce.follow_ledger,
 )
 

@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 from strop.errors import InputError, ServiceError, StropError
-from strop.release import assets, ledger
+from strop.release import assets, branches, ledger
 from strop.release.texts import Edit, version_edit
 from strop.store import Store
 
@@ -45,7 +45,10 @@ def check_unedited(store: Store, proposal_id: int) -> None:
     """Refuse to approve an edit to a file that is no longer the one that was measured."""
     proposal = ledger.proposal(store, proposal_id)
     store = store.changed(goal=proposal.goal)
-    edit = version_edit(store, assets.version(store, proposal.asset, proposal.version))
+    version = assets.version(store, proposal.asset, proposal.version)
+    edit, branch = version_edit(store, version), branches.branch_of(version)
+    if edit and branch and branches.digest(_content(edit.path)) == branch.on_disk:
+        return
     if edit and proposal.status == "pending" and _content(edit.path) not in (edit.before, edit.after):
         raise InputError(
             f"{edit.path} has changed since proposal {proposal_id} was measured, so it was left alone. "
@@ -62,7 +65,14 @@ def backup_path(store: Store, name: str, number: int) -> Path:
 
 def _carry_out(store: Store, entry: ledger.Entry) -> None:
     version = assets.version(store, entry.asset, entry.version)
-    if edit := version_edit(store, version):
+    edit, branch = version_edit(store, version), branches.branch_of(version)
+    if edit and branch:
+        # Once the branch is merged the agent reads the text, so a rollback must reach the file too.
+        if entry.event == "rollback" and branches.digest(_content(edit.path)) != branch.on_disk:
+            _write(backup_path(store, entry.asset, entry.version), edit.before)
+            _edit_file(store, entry, edit)
+        branches.carry_out(store, entry, branch, edit)
+    elif edit:
         _edit_file(store, entry, edit)
 
 

@@ -1,0 +1,146 @@
+"""What a candidate must keep to, checked before any rollout is spent on it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from jinja2 import meta
+
+from strop.behaviour.cases import Case
+from strop.errors import InputError
+from strop.evolve.targets import WHOLE, Parts, Target, outline, parse_target
+from strop.reward.features.embedding import Embedder
+from strop.settings import Settings
+from strop_prompts import ENVIRONMENT
+
+PLACEHOLDER = re.compile(r"\{\{ *[\w.]+ *\}\}|\$?\{[A-Za-z_]\w*\}")
+LEFTOVER = re.compile(r"</?(?:think|thinking|text)\b[^>]*>")
+QUOTED_WORDS = 8
+SHORTEST_ANSWER = 4
+
+
+@dataclass(frozen=True)
+class Breach:
+    name: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Constraints:
+    target: Target
+    settings: Settings
+    train: Sequence[Case]
+    test: Sequence[Case]
+
+    def breach(self, parts: Parts) -> Breach | None:
+        """The first constraint that the parts break, cheapest first. Unchanged parts break none."""
+        changed = {name: text for name, text in parts.items() if text != self.target.parts[name]}
+        checks = {
+            "size": self._size(changed),
+            "structure": self._structure(parts, changed),
+            "quotes test answers": self._quotes(changed),
+            "meaning": self._meaning(changed),
+        }
+        return next((Breach(name, detail) for name, found in checks.items() for detail in found), None)
+
+    def room(self, name: str) -> int:
+        """How long a part may be: in bytes for a skill, and otherwise in characters."""
+        limits, target = self.settings.evolve, self.target
+        if target.kind == "tools":
+            return limits.parameter_characters if "/" in name else limits.tool_characters
+        if target.kind == "skill":
+            return limits.skill_bytes - len(target.written({WHOLE: ""}).encode())
+        whole = len(target.text(target.parts))
+        return int(whole * limits.growth) - (whole - len(target.parts[WHOLE]))
+
+    def _size(self, changed: Parts) -> Iterator[str]:
+        for name, text in changed.items():
+            size, unit = len(text), "characters"
+            if self.target.kind == "skill":
+                size = len(self.target.written(changed).encode()) - len(
+                    self.target.written({WHOLE: ""}).encode()
+                )
+                unit = "bytes"
+            if size > self.room(name):
+                yield f"{name} has {size:,} {unit}, and the limit is {self.room(name):,}"
+
+    def _structure(self, parts: Parts, changed: Parts) -> Iterator[str]:
+        target = self.target
+        try:
+            if parse_target(target.path, target.written(parts), target.section).parts != parts:
+                yield "it would spill out of its place in the file"
+        except InputError as error:
+            yield str(error).replace(str(target.path), "the file").rstrip(".")
+        for name, text in changed.items():
+            old = target.parts[name]
+            if not text:
+                yield f"{name} is empty"
+            if left := set(LEFTOVER.findall(text)) - set(LEFTOVER.findall(old)):
+                yield f"{name} holds {min(left)}"
+            if target.kind == "template":
+                if _variables(text) != _variables(old):
+                    yield f"its variables must stay {', '.join(sorted(_variables(old)))}"
+            elif lost := set(PLACEHOLDER.findall(old)) - set(PLACEHOLDER.findall(text)):
+                yield f"{name} lost the placeholder {min(lost)}"
+            (before, was_open), (after, is_open) = outline(old), outline(text)
+            if is_open and not was_open:
+                yield f"{name} leaves a code fence open"
+            if lost := {h[3].strip() for h in before} - {h[3].strip() for h in after}:
+                yield f"{name} lost the heading {min(lost)}"
+
+    def _quotes(self, changed: Parts) -> Iterator[str]:
+        text = _plain(" ".join(changed.values()))
+        if any(phrase in text for phrase in self._held_out):
+            yield "it repeats words that only a test example holds"
+
+    def _meaning(self, changed: Parts) -> Iterator[str]:
+        least = self.settings.evolve.similarity
+        for name, text in changed.items() if least else ():
+            # A description is read with its name, which carries much of a short one's meaning.
+            label = re.sub(r"[\W_]+", " ", name) + ": " if self.target.kind == "tools" else ""
+            old, new = self._embedder.embed([label + self.target.parts[name], label + text]).astype(float)
+            if not old @ new >= least:
+                yield f"{name} strays from its purpose (similarity {old @ new:.2f}, under {least})"
+
+    @cached_property
+    def _embedder(self) -> Embedder:
+        return Embedder(self.settings.features.embedding)
+
+    @cached_property
+    def _held_out(self) -> set[str]:
+        """Test answers and runs of test words, but for those that reflection could have learned honestly."""
+        seen = _plain(" ".join([self.target.source, *(text for case in self.train for text in _texts(case))]))
+        phrases = set()
+        for case in self.test:
+            answers = map(_plain, [*case.validator.expected, case.ground_truth])
+            phrases |= {answer for answer in answers if len(answer.strip()) >= SHORTEST_ANSWER}
+            for words in (_plain(text).split() for text in _texts(case)):
+                starts = range(len(words) - QUOTED_WORDS + 1)
+                phrases |= {f" {' '.join(words[i : i + QUOTED_WORDS])} " for i in starts}
+        return {phrase for phrase in phrases if phrase not in seen}
+
+
+def gist(parts: Parts) -> tuple[tuple[str, ...], ...]:
+    """The same for texts that differ only in case, layout, stops and articles: no rollout would tell them apart."""
+    words = (re.findall(r"\w+|[^\w\s.,;:*#`-]", text.casefold()) for _, text in sorted(parts.items()))
+    return tuple(tuple(word for word in own if word not in ("a", "an", "the", "please")) for own in words)
+
+
+def _variables(template: str) -> set[str]:
+    return meta.find_undeclared_variables(ENVIRONMENT.parse(template))
+
+
+def _texts(case: Case) -> list[str]:
+    return [
+        case.prompt,
+        *case.validator.expected,
+        case.ground_truth,
+        case.expected_behavior,
+        case.validator.note,
+    ]
+
+
+def _plain(text: str) -> str:
+    """Words with a space on each side, so that `in` matches whole words."""
+    return " ".join(["", *re.findall(r"[^\W_]+", text.casefold()), ""])

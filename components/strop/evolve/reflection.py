@@ -1,0 +1,64 @@
+"""Ask the reflection model for a better text, and read what it wrote."""
+
+import re
+from collections.abc import Sequence
+
+from strop.behaviour.cases import Case
+from strop.evolve.constraints import Breach, Constraints
+from strop.evolve.rollouts import Rollout
+from strop.evolve.targets import FRONT_MATTER, WHOLE, Parts
+from strop.llm.chat import Reply, Request
+from strop.transcripts.records import clipped
+from strop_prompts import render
+
+SHOWN = 1500
+NAMED = re.compile(r"<text name=[\"']([^\"']+)[\"']>(.*?)</text>", re.S)
+TAGGED = re.compile(r"<text(?: [^>]*)?>(.*)</text>", re.S)
+# Only a fence around the whole reply is wrapping. Any other belongs to the text.
+FENCED = re.compile(r"\A(?:[^\n]*:\s*\n)?(`{3,})(?:markdown|md|text|jinja)?\n(.*)\n\1\Z", re.S)
+
+
+def request(
+    constraints: Constraints,
+    parts: Parts,
+    tried: Sequence[tuple[Case, Rollout]],
+    refused: Breach | None,
+    sample: int,
+) -> Request:
+    target, settings = constraints.target, constraints.settings.evolve
+    examples = [
+        {
+            "task": clipped(case.prompt, SHOWN),
+            "answer": clipped(found.answer, SHOWN),
+            "feedback": found.feedback,
+        }
+        for case, found in tried
+    ]
+    prompt = render(
+        "evolve/reflect_tools" if target.kind == "tools" else "evolve/reflect",
+        kind=target.kind,
+        parts=parts,
+        around=target.text({WHOLE: "[the text goes here]"}) if target.section else "",
+        room={name: constraints.room(name) for name in parts},
+        examples=examples,
+        refused=refused,
+    )
+    messages = [{"role": "user", "content": prompt}]
+    return Request(messages, settings.reflection_tokens, sample=sample, about=tried[0][0].prompt)
+
+
+def proposed(parts: Parts, reply: Reply) -> Parts | Breach:
+    """The parts with the reply's rewrites in them, or why there are none."""
+    text = reply.text.replace("\r\n", "\n")
+    if reply.finish == "length" or not text:
+        return Breach("unfinished", "the reply was empty or cut short")
+    if WHOLE not in parts:
+        named = {name: body.strip() for name, body in NAMED.findall(text)}
+        if not named or named.keys() - parts.keys():
+            return Breach("structure", "each <text name=…> must name one of the descriptions")
+        return parts | named
+    if tagged := TAGGED.search(text):
+        text = tagged[1]
+    elif fenced := FENCED.match(text):
+        text = fenced[2]
+    return {WHOLE: FRONT_MATTER.sub("", text.strip()).strip()}

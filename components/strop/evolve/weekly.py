@@ -1,0 +1,34 @@
+"""Which text to evolve next: the one with the most mined failures."""
+
+import logging
+from pathlib import Path
+
+from strop.errors import InputError
+from strop.evolve.examples import failures_of
+from strop.evolve.proposing import starting_point
+from strop.release import assets, ledger
+from strop.store import Store
+from strop.transcripts import archive
+
+log = logging.getLogger(__name__)
+
+
+def most_failing(store: Store) -> Path | None:
+    """Among `evolve.texts`. Failures count since a text was last at the gate, and not while its proposal waits."""
+    paths = [path.expanduser() for path in store.settings.evolve.texts]
+    files = [file for path in paths for file in (sorted(path.rglob("SKILL.md")) if path.is_dir() else [path])]
+    waiting = {proposal.asset for proposal in ledger.pending(store)}
+    counts: dict[Path, int] = {}
+    stored = archive.stored(store) if files else []
+    for file in files:
+        try:
+            target = starting_point(store, file).target
+        except InputError as error:
+            log.warning("%s", error)
+            continue
+        sql = "select max(created_at) as at from attempts where asset_id = %s"
+        (last,) = store.query(sql, [assets.asset_id(store, target.name)])
+        recent = [each for each in stored if not last["at"] or each.read_at > last["at"]]
+        if target.name not in waiting and (count := failures_of(recent, target)):
+            counts[file] = count
+    return max(counts, key=counts.__getitem__, default=None)

@@ -1,0 +1,160 @@
+"""Commit a text to a branch of the user's repository, and revert it there.
+
+Commits are built in an index of our own, so the user's working tree, index and HEAD are never touched.
+"""
+
+import hashlib
+import logging
+import os
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from strop.errors import ServiceError
+from strop.release import ledger
+from strop.release.assets import Version
+from strop.release.texts import Edit
+from strop.release.verdict import Verdict
+from strop.store import Store
+
+log = logging.getLogger(__name__)
+
+IDENTITY = {"NAME": "strop", "EMAIL": "strop@localhost"}
+
+
+@dataclass(frozen=True)
+class Branch:
+    """Where a version will be committed. It is kept as `git` in the version's details."""
+
+    root: str
+    name: str
+    base: str | None
+    """An earlier champion's unmerged branch to build on, in place of HEAD."""
+    on_disk: str
+    """The digest of the working tree's file when the version was measured."""
+
+
+def plan(path: Path, name: str, run_id: str, on_disk: bytes, base: Branch | None) -> Branch | None:
+    """None for a file that is not in git."""
+    root, plain = repository(path), re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")
+    return root and Branch(str(root), f"strop/{plain}-{run_id[:6]}", base and base.name, digest(on_disk))
+
+
+def branch_of(version: Version | None) -> Branch | None:
+    return Branch(**version.details["git"]) if version and "git" in version.details else None
+
+
+def digest(content: bytes | None) -> str:
+    return hashlib.sha256(content or b"").hexdigest()
+
+
+def carry_out(store: Store, entry: ledger.Entry, branch: Branch, edit: Edit) -> None:
+    trailer = f"Strop-Branch: {branch.name}"
+    if entry.event == "rollback":
+        _revert(branch, edit.path, trailer, f"Rolled back by {entry.actor}. {entry.reason}")
+    elif entry.proposal:
+        evidence = _evidence(ledger.proposal(store, entry.proposal).verdict)
+        subject = f"Evolve {edit.path.relative_to(branch.root)}"
+        _commit_edit(branch, edit, f"{subject}\n\n{evidence}\n\nApproved-by: {entry.actor}\n{trailer}\n")
+
+
+def repository(path: Path) -> Path | None:
+    """The root of the repository whose latest commit holds this file, if there is one."""
+    try:
+        git(path.parent, "cat-file", "-e", f"HEAD:./{path.name}")
+        return Path(git(path.parent, "rev-parse", "--show-toplevel"))
+    except ServiceError:
+        return None
+
+
+def git(folder: Path, *arguments: str, given: bytes = b"", env: dict[str, str] | None = None) -> str:
+    # Run from a hook, these would point git at another repository or index.
+    inherited = {
+        n: v for n, v in os.environ.items() if n not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    }
+    command = ["git", "--literal-pathspecs", "-C", str(folder), *arguments]
+    try:
+        done = subprocess.run(command, input=given, env=inherited | (env or {}), capture_output=True)
+    except OSError as error:
+        raise ServiceError(f"Could not run git: {error.strerror}. Install it.") from error
+    if done.returncode:
+        raise ServiceError(f"git {arguments[0]} failed in {folder}: {os.fsdecode(done.stderr).strip()}")
+    return os.fsdecode(done.stdout).rstrip("\n")
+
+
+def _evidence(verdict: Verdict) -> str:
+    lines = [f"{verdict.outcome.capitalize()} on held-out examples: {verdict.reason}.", ""]
+    lines += [f"Before: {verdict.incumbent.percent()}", f"After: {verdict.candidate.percent()}"]
+    lines += [f"{name.capitalize()}: {value}" for name, value in verdict.notes.items()]
+    return "\n".join(lines + [f"Passed: {c.name} ({c.detail})" for c in verdict.constraints])
+
+
+def _commit_edit(branch: Branch, edit: Edit, message: str) -> None:
+    root, path = Path(branch.root), edit.path
+    if _tip(root, branch.name):
+        return
+    parent = (branch.base and _tip(root, branch.base)) or git(root, "rev-parse", "HEAD")
+    if (before := _blob(root, path, edit.before)) != _entry(root, parent, path)[1]:
+        # Uncommitted work was what got measured. Its own commit lets the edit be reverted alone.
+        parent = _commit(root, parent, path, before, f"Record {path.name} as it was measured\n")
+    commit = _commit(root, parent, path, _blob(root, path, edit.after), message)
+    git(root, "update-ref", f"refs/heads/{branch.name}", commit, "")
+    log.warning("Committed to the branch %s of %s. Merge it to put it to use.", branch.name, root)
+
+
+def _revert(branch: Branch, path: Path, trailer: str, reason: str) -> None:
+    """Add the commit that `git revert` would. A branch that was merged and deleted starts again from HEAD."""
+    root, name = Path(branch.root), branch.name
+    last = _tip(root, name) or git(root, "rev-parse", "HEAD")
+    if f"branch refs/heads/{name}" in git(root, "worktree", "list", "--porcelain").splitlines():
+        # Moving a branch that is checked out would change what its working tree is compared with.
+        name += "-revert"
+        last = _tip(root, name) or last
+    made = _mentioning(root, last, trailer)
+    sentence = f"This reverts commit {made}."
+    if not made or _mentioning(root, last, sentence):
+        return
+    if _entry(root, last, path) != _entry(root, made, path):
+        log.warning("%s was changed again in git, so revert it yourself: git revert %s", path, made[:12])
+        return
+    message = (
+        f'Revert "{git(root, "log", "-1", "--format=%s", made, "--")}"\n\n{sentence}\n\n{reason.strip()}\n'
+    )
+    revert = _commit(root, last, path, _entry(root, f"{made}^", path)[1], message)
+    git(root, "update-ref", f"refs/heads/{name}", revert, _tip(root, name))
+    log.warning("Reverted on the branch %s of %s.", name, root)
+
+
+def _tip(root: Path, name: str) -> str:
+    return git(root, "for-each-ref", "--format=%(objectname)", f"refs/heads/{name}")
+
+
+def _mentioning(root: Path, start: str, words: str) -> str:
+    return git(root, "log", "-1", "--format=%H", "--fixed-strings", f"--grep={words}", start, "--")
+
+
+def _blob(root: Path, path: Path, content: bytes) -> str:
+    return git(root, "hash-object", "-w", "--stdin", f"--path={path.relative_to(root)}", given=content)
+
+
+def _entry(root: Path, commit: str, path: Path) -> tuple[str, str]:
+    """The file's mode and blob in a commit."""
+    fields = git(root, "ls-tree", commit, "--", str(path.relative_to(root))).split()
+    return (fields[0], fields[2]) if fields else ("100644", "")
+
+
+def _commit(root: Path, parent: str, path: Path, blob: str, message: str) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        env = {"GIT_INDEX_FILE": f"{folder}/index"}
+        env |= {
+            f"GIT_{role}_{field}": value
+            for role in ("AUTHOR", "COMMITTER")
+            for field, value in IDENTITY.items()
+        }
+        git(root, "read-tree", parent, env=env)
+        entry = (_entry(root, parent, path)[0], blob, path.relative_to(root).as_posix())
+        git(root, "update-index", "--add", "--cacheinfo", *entry, env=env)
+        tree = git(root, "write-tree", env=env)
+        return git(root, "commit-tree", "--no-gpg-sign", tree, "-p", parent, given=message.encode(), env=env)

@@ -1,0 +1,99 @@
+"""`strop evolve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from strop.evolve import evolution
+from strop.evolve.dataset import GATE_NEEDS
+from strop.evolve.evolution import Evolution
+from strop.settings.evolve import Optimiser
+from strop_flows.cli.terminal import (
+    DEFAULTS,
+    Options,
+    attempt_fields,
+    console,
+    print_attempt,
+    print_json,
+    print_table,
+)
+
+
+def evolve(
+    file: Path,
+    /,
+    *,
+    examples: Path | None = None,
+    section: str | None = None,
+    optimiser: Annotated[Optimiser | None, Parameter(alias="--optimizer")] = None,
+    calls: int | None = None,
+    tokens: int | None = None,
+    seconds: float | None = None,
+    reflection_model: str | None = None,
+    test_command: str | None = None,
+    benchmarks: Annotated[tuple[Path, ...], Parameter(negative="")] = (),
+    seed: int | None = None,
+    options: Options = DEFAULTS,
+) -> None:
+    """Make a text measurably better, or say that it could not be. Run it again to resume.
+
+    Args:
+        file: A SKILL.md, a JSON or YAML list of tools, a .jinja template, or a system prompt.
+        examples: Rows of `prompt` with `expected` or `tool`, or YAML cases. Without it, they are mined and written.
+        section: Evolve only the text under this heading, or inside this XML tag, of a system prompt.
+        optimiser: GEPA unless set.
+        calls: The most rollouts in the search.
+        tokens: The most tokens in the search.
+        seconds: The most time for the search.
+        reflection_model: The model that rewrites the text, if not the task model.
+        test_command: A shell command that must pass in a copy of the project that holds the finalist.
+        benchmarks: Behaviour cases on which the finalist must not fall back. It can be repeated.
+        seed: Another seed gives another search.
+    """
+    given = {
+        "optimiser": optimiser,
+        "calls": calls,
+        "tokens": tokens,
+        "seconds": seconds,
+        "reflection_model": reflection_model,
+        "test_command": test_command,
+        "benchmarks": benchmarks or None,
+        "seed": seed,
+    }
+    with options.store(evolve={name: value for name, value in given.items() if value is not None}) as store:
+        result = evolution.evolve(store, file, section, examples)
+    if options.json:
+        fields = {name: value for name, value in vars(result).items() if name != "attempt"}
+        return print_json(attempt_fields(result.attempt) | fields)
+    _print(result)
+
+
+def _print(result: Evolution) -> None:
+    console.print(f"Examples: {_counted(result.examples)}.")
+    console.print(f"Spent by {result.optimiser}: {_counted(result.spent)}.")
+    if result.dropped:
+        console.print(f"Proposals dropped: {_counted(result.dropped)}.")
+    if result.examples_needed:
+        console.print(
+            f"The gate needs about {GATE_NEEDS} test examples to see a gain of 15 points, "
+            f"which is about {result.examples_needed} examples in all."
+        )
+    if not (result.attempt and result.comparison):
+        return console.print("No change: nothing beat the starting text, so there is no new version.")
+    console.print(f"\n{result.diff}")
+    rows = [
+        (name, change.stated(), "yes" if change.significant else "no")
+        for name, change in result.comparison.items()
+    ]
+    print_table(["for each test example", "before to after, change [95% interval]", "significant"], rows)
+    if not result.attempt.verdict.verified:
+        console.print(
+            "The judge that chose this text also graded it. Compare its answers blind at /compare "
+            "(`strop up`), or set evolve.verifier_model."
+        )
+    print_attempt(result.attempt)
+
+
+def _counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name.replace('_', '-')}" for name, count in counts.items() if count)
