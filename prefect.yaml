@@ -39,3 +39,9 @@ deployments:
     entrypoint: strop_flows.evolving.evolution_flow
     work_pool: { name: strop }
     schedules: [{ cron: "0 5 * * 0" }]
+
+  - name: sharpening
+    description: Compare the policy with other strategies on held-out prompts, if an LLM is configured.
+    entrypoint: strop_flows.sharpen.weekly_flow
+    work_pool: { name: strop }
+    schedules: [{ cron: "0 6 * * 0" }]

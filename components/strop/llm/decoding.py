@@ -5,7 +5,7 @@ token, and a sequence is a list of cells; so requests that begin alike read that
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,7 +18,8 @@ import torch
 
 TOP_K = 40
 PROMPT_CHUNK = 256
-REMEMBERED_TOKENS = 8192
+# Of keys and values: those of finished prompts that are kept, and the most at which a request may still join.
+REMEMBERED_BYTES, BATCH_BYTES = 2**27, 2**30
 
 
 @dataclass(eq=False)
@@ -39,7 +40,7 @@ class Pool:
     """Stands in for transformers' cache: stores new keys and values, and returns those each row sees."""
 
     def __init__(self) -> None:
-        self.size = 2048
+        self.size = 512
         self.tensors: dict[tuple[int, int], torch.Tensor] = {}
         self.written = self.seen = torch.empty(0)
 
@@ -63,6 +64,9 @@ class Decoder:
     def __init__(self, model: Any, end_tokens: set[int]) -> None:
         self.model, self.end_tokens = model, end_tokens
         self.pool = Pool()
+        config = model.config
+        width = config.num_key_value_heads * model.model.layers[0].self_attn.head_dim
+        self.cell_bytes = 2 * config.num_hidden_layers * width * model.dtype.itemsize
         self.waiting: deque[Generation] = deque()
         self.running: list[Generation] = []
         self.remembered: deque[Generation] = deque()
@@ -76,7 +80,7 @@ class Decoder:
     def _drain(self) -> None:
         while self.waiting or self.running:
             try:
-                while self.waiting:
+                while self.waiting and self._bytes(self.running) < BATCH_BYTES:
                     self.running.append(self.waiting.popleft())
                     self._read_prompt(self.running[-1])
                 self.running = [row for row in self.running if not row.done.done()]
@@ -99,7 +103,7 @@ class Decoder:
         while len(row.cells) < len(unread) and not row.done.cancelled():
             self._forward([row], [unread[len(row.cells) :][:PROMPT_CHUNK]])
         self.remembered.append(row)
-        while len(self.remembered) > 1 and sum(len(r.prompt) for r in self.remembered) > REMEMBERED_TOKENS:
+        while len(self.remembered) > 1 and self._bytes(self.remembered) > REMEMBERED_BYTES:
             self.remembered.popleft()
 
     def _step(self) -> None:
@@ -136,10 +140,13 @@ class Decoder:
             cache=self.pool,
         ).last_hidden_state
 
+    def _bytes(self, rows: Iterable[Generation]) -> int:
+        return self.cell_bytes * sum(len(row.prompt) + len(row.tokens) for row in rows)
+
     def _free_cells(self, count: int) -> np.ndarray:
         used = set().union(*(row.cells for row in (*self.running, *self.remembered)))
         if len(used) + count > self.pool.size:
-            self.pool.size = (len(used) + count) * 3 // 2
+            self.pool.size = (len(used) + count) * 5 // 4
         free = np.ones(self.pool.size, dtype=bool)
         free[list(used)] = False
         return np.flatnonzero(free)[:count]

@@ -12,11 +12,13 @@ _parent: ContextVar[Any] = ContextVar("span", default=None)
 
 
 @contextmanager
-def trace(name: str) -> Iterator[None]:
-    """Inside an MLflow run, gather the calls made here, or through `concurrently`, into one trace."""
+def trace(name: str, experiment_id: str | None = None) -> Iterator[None]:
+    """Gather the calls made here, or through `concurrently`, into a trace of the active run or an experiment."""
     import mlflow
+    from mlflow.entities import MlflowExperimentLocation
 
-    with mlflow.start_span(name, "CHAIN") as span:
+    destination = MlflowExperimentLocation(experiment_id) if experiment_id else None
+    with mlflow.start_span(name, "CHAIN", trace_destination=destination) as span:
         token = _parent.set(span)
         try:
             yield

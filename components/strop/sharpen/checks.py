@@ -1,0 +1,107 @@
+"""Programmatic checks on an answer, given with its prompt."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
+
+from strop.errors import InputError
+
+WORD = re.compile(r"\w[\w'’-]*")
+SENTENCE_END = re.compile(r"[.!?]+[\"'”’)]*(?:\s+|$)|\n+")
+LIST_ITEM = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+\S", re.MULTILINE)
+NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
+DECORATION = " \n\"'“”‘’*_#`"
+
+
+def _finder(text: str) -> re.Pattern[str]:
+    """Letter case aside, and as whole words where the text begins or ends with one."""
+    before, after = (r"\b" if edge.isalnum() else "" for edge in (text[0], text[-1]))
+    return re.compile(before + re.escape(text) + after, re.IGNORECASE)
+
+
+def _sentences(answer: str) -> int:
+    return sum(bool(WORD.search(part)) for part in SENTENCE_END.split(answer))
+
+
+def _last_number(answer: str, number: float) -> bool:
+    return [float(found.replace(",", "")) for found in NUMBER.findall(answer)[-1:]] == [number]
+
+
+def _is_json(answer: str, wanted: bool) -> bool:
+    try:
+        json.loads(answer)
+    except (ValueError, RecursionError):
+        return not wanted
+    return wanted
+
+
+# For each type of check: what its value is, and the rule.
+RULES: dict[str, tuple[type, Callable[[str, Any], bool]]] = {
+    "includes": (str, lambda answer, text: bool(_finder(text).search(answer))),
+    "excludes": (str, lambda answer, text: not _finder(text).search(answer)),
+    "starts_with": (str, lambda answer, text: bool(_finder(text).match(answer.lstrip(DECORATION)))),
+    "ends_with": (str, lambda answer, text: answer.rstrip(DECORATION).lower().endswith(text.lower())),
+    "equals": (str, lambda answer, text: answer.strip(DECORATION + ".").lower() == text.lower()),
+    "matches": (str, lambda answer, pattern: bool(re.search(pattern, answer))),
+    "max_words": (int, lambda answer, n: len(WORD.findall(answer)) <= n),
+    "min_words": (int, lambda answer, n: len(WORD.findall(answer)) >= n),
+    "sentences": (int, lambda answer, n: _sentences(answer) == n),
+    "list_items": (int, lambda answer, n: len(LIST_ITEM.findall(answer)) == n),
+    "last_number": (float, _last_number),
+    "json": (bool, _is_json),
+}
+
+
+class Check(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    type: str
+    value: Any = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _typed(cls, given: Any) -> Any:
+        """Reads `{"type": "max_words", "value": 12}`, or `max_words=12` from a command line."""
+        if isinstance(given, str):
+            given = dict(zip(("type", "value"), given.split("=", 1), strict=False))
+        if not isinstance(given, dict):
+            return given
+        given = {str(name).lower(): value for name, value in given.items()}
+        name = str(given.get("type")).strip().lower()
+        if name not in RULES:
+            raise ValueError(f"{name} is no type of check; they are {', '.join(RULES)}")
+        adapter = TypeAdapter(RULES[name][0], config=ConfigDict(coerce_numbers_to_str=True))
+        value: Any = adapter.validate_python(given.get("value", name == "json" or ""))
+        if value == "":
+            raise ValueError(f"{name} needs a value")
+        if name == "matches":
+            try:
+                re.compile(value)
+            except re.error as error:
+                raise ValueError(f"matches needs a regular expression: {error}") from error
+        return given | {"type": name, "value": value}
+
+    def passes(self, answer: str) -> bool:
+        return bool(answer.strip()) and RULES[self.type][1](answer, self.value)
+
+
+CHECKS = TypeAdapter(tuple[Check, ...])
+
+
+def parse_checks(given: Any, where: str) -> tuple[Check, ...]:
+    """From a list; or from a spreadsheet's cell, which holds the JSON of one or a check on each line."""
+    if isinstance(given, str) and not given.lstrip().startswith("["):
+        given = [line for line in given.splitlines() if line.strip()]
+    try:
+        return CHECKS.validate_json(given) if isinstance(given, str) else CHECKS.validate_python(given)
+    except ValidationError as error:
+        raise InputError(
+            f"{where}: bad check: {error.errors()[0]['msg'].removeprefix('Value error, ')}."
+        ) from error
+
+
+def passes(checks: Sequence[Check], answer: str) -> bool:
+    return all(check.passes(answer) for check in checks)

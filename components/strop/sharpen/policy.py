@@ -1,0 +1,103 @@
+"""How to sharpen: what selects, how many samples, when to stop, and which templates on which models."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from strop.errors import InputError
+from strop.release import assets
+from strop.settings.sharpen import SelectorName, SharpenSettings
+from strop.sharpen.templates import template_source
+from strop.store import Store
+
+FILE = "policy.json"
+
+
+@dataclass(frozen=True)
+class Step:
+    template: str
+    source: str
+    """The template's text, so that a version never changes with the files around it."""
+    model: str | None = None
+
+    @classmethod
+    def named(cls, settings: SharpenSettings, spelled: str) -> "Step":
+        """From `critic` or `critic@model`."""
+        name, _, model = spelled.strip().partition("@")
+        return cls(name.lower(), template_source(settings, name), model or None)
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """Stop once the log-odds that more samples would help, a linear function of `signs`, are low enough."""
+
+    weights: tuple[float, ...]
+    threshold: float
+    reward_version: int | None = None
+    """The reward model whose scores it was fitted to."""
+
+    def reached(self, scores: np.ndarray, drawn: int) -> bool:
+        return float(np.dot(self.weights, signs(scores, drawn))) < self.threshold
+
+
+def signs(scores: np.ndarray, drawn: int) -> list[float]:
+    """What the scores so far say about whether to go on."""
+    return [scores.max(), scores.mean(), scores.min(), math.log(drawn), drawn == 1]
+
+
+@dataclass(frozen=True)
+class Policy:
+    selector: SelectorName | None = None
+    """None takes the first that is there of checks, the reward model and agreement."""
+    samples: int = 1
+    """The most answers to choose from before any rewriting, the original included."""
+    stopping: Stopping | None = None
+    """With one, samples are drawn one at a time; without, all at once."""
+    steps: tuple[Step, ...] = ()
+    rounds: int = 1
+    token_budget: int | None = None
+    seconds: float | None = None
+    """When serving, the best answer so far is returned after this long."""
+
+    def files(self) -> assets.Files:
+        return {FILE: POLICY.dump_json(self, indent=2)}
+
+    def describe(self) -> str:
+        sampling = f"{'up to ' if self.stopping else ''}{self.samples} sample{'s' * (self.samples > 1)}"
+        names = [step.template + (f"@{step.model}" if step.model else "") for step in self.steps]
+        return sampling + (f", then {', '.join(names)}" if names else "")
+
+
+POLICY = TypeAdapter(Policy)
+ONE_ANSWER = Policy()
+
+
+def stored_policy(store: Store, number: int) -> Policy:
+    return POLICY.validate_json(
+        assets.read_files(store, assets.version(store, assets.POLICY.name, number))[FILE]
+    )
+
+
+def champion_policy(store: Store) -> Policy | None:
+    number = assets.champions(store).get(assets.POLICY.name)
+    return None if number is None else stored_policy(store, number)
+
+
+def mode_policy(settings: SharpenSettings, champion: Policy | None = None) -> Policy:
+    """What the chosen mode comes to."""
+    plain = Policy(settings.selector, token_budget=settings.token_budget)
+    if settings.mode == "policy" and champion:
+        return replace(champion, token_budget=settings.token_budget or champion.token_budget)
+    if settings.mode == "compare_mrq":
+        return plain
+    if settings.mode == "best_of_n":
+        return replace(plain, samples=settings.samples)
+    if settings.selector == "logprob":
+        raise InputError("Log-probabilities compare only samples of one prompt. Use the mode best_of_n.")
+    steps = tuple(Step.named(settings, name) for name in settings.templates)
+    if settings.mode == "policy":
+        return replace(plain, samples=settings.samples, steps=steps)
+    selector = "judge" if settings.mode == "judge" else settings.selector
+    return replace(plain, selector=selector, steps=steps, rounds=settings.rounds)

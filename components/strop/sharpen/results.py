@@ -1,0 +1,146 @@
+"""Sharpen under the goal's champions and settings, and keep the results."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+from psycopg.types.json import Jsonb
+
+from strop.errors import InputError
+from strop.llm.chat import Message
+from strop.llm.client import concurrently
+from strop.pairs.records import Output, Prompt, Record
+from strop.pairs.saving import save
+from strop.release import assets
+from strop.sharpen.candidates import Candidate
+from strop.sharpen.checks import parse_checks
+from strop.sharpen.policy import Policy, mode_policy, stored_policy
+from strop.sharpen.sharpening import Sharpening, sharpen
+from strop.sharpen.tasks import Task, checked, save_tasks
+from strop.sharpen.templates import Example
+from strop.sharpen.toolkit import Toolkit
+from strop.store import Store, key
+
+if TYPE_CHECKING:
+    from strop.reward.model import RewardModel
+
+STORED = ("text", "source", "model", "score", "failure", "review", "tokens", "seconds", "sent")
+
+
+def sharpen_prompt(
+    store: Store,
+    reward: "RewardModel | None",
+    prompt: str | Sequence[Message],
+    output: str | Sequence[str] | None = None,
+    checks: Sequence[Any] = (),
+) -> Sharpening:
+    """One text or conversation. `output` is the answer to beat, or several answers to compare."""
+    outputs = (output,) if isinstance(output, str) else tuple(output or ())
+    task = checked(Task(Prompt.of(prompt), parse_checks(checks, "The prompt"), outputs), "Cannot sharpen")
+    (result,) = sharpen_all(Toolkit(store.settings, reward, store), [task])
+    if result.winner.failure:
+        raise InputError(result.reason)
+    return result
+
+
+def sharpen_all(toolkit: Toolkit, tasks: Sequence[Task]) -> Iterator[Sharpening]:
+    """Results in order. Each is stored as it finishes, so a run that is stopped resumes where it was."""
+    store, settings = toolkit.store, toolkit.settings.sharpen
+    assert store
+    number = assets.champions(store).get(assets.POLICY.name) if settings.mode == "policy" else None
+    policy = mode_policy(settings, stored_policy(store, number) if number else None)
+    if settings.mode == "compare_mrq" and any(len(task.outputs) < 2 for task in tasks):
+        raise InputError("compare_mrq ranks answers that you give. Give each prompt at least two.")
+    versions = {"reward": toolkit.reward and toolkit.reward.version, "policy": number}
+    versions |= {"chat": _identities(toolkit, policy)}
+    similar = None
+    if settings.similar and policy.steps:
+        from strop.sharpen.winners import similar_answers
+
+        similar = similar_answers(store, settings.similar)
+    if settings.log_results:
+        save_tasks(store, tasks)
+    chat = toolkit.settings.chat
+    recipe = (policy, versions, chat.max_tokens, chat.temperature, settings.review_tokens, settings.rubric)
+
+    def work(task: Task) -> Sharpening:
+        with toolkit.scoring:
+            examples = similar(task.prompt) if similar else []
+        prompt_id = task.prompt.id(store.goal_id)
+        identifier = key(prompt_id, task.outputs, task.checks, examples, settings.preferences, *recipe)
+        if settings.skip_if_completed and settings.replay and (done := _stored(store, identifier)):
+            return done
+        result = sharpen(task, policy, toolkit, examples=examples)
+        if settings.save_improved and result.improved:
+            save_outputs(store, task.prompt, [result.candidates[0], result.winner])
+        if settings.log_results and not result.winner.failure:
+            _log(store, identifier, prompt_id, result, versions, examples)
+        return result
+
+    return concurrently(work, tasks, chat.concurrency)
+
+
+def save_outputs(store: Store, prompt: Prompt, candidates: Sequence[Candidate]) -> None:
+    """With no label: which of them is better is for people or checks to say."""
+    save(store, [Record(prompt, tuple(Output(c.text, c.source) for c in candidates if not c.failure))])
+
+
+def _identities(toolkit: Toolkit, policy: Policy) -> list[str]:
+    """Those of the LLMs that will be called."""
+    names = {step.model for step in policy.steps}
+    if toolkit.settings.sharpen.mode != "compare_mrq":
+        names.add(None)
+    if policy.selector == "judge":
+        names.add(toolkit.settings.chat.judge_model)
+    return sorted({toolkit.model(name).identity for name in names})
+
+
+def _log(
+    store: Store,
+    identifier: int,
+    prompt_id: int,
+    result: Sharpening,
+    versions: dict[str, Any],
+    examples: Sequence[Example],
+) -> None:
+    rows = []
+    for position, candidate in enumerate(result.candidates):
+        sent = [_without(examples, m) for m in candidate.sent] if store.settings.sharpen.save_context else []
+        rows.append(
+            asdict(replace(candidate, sent=sent)) | {"sharpening_id": identifier, "position": position}
+        )
+    summary = (result.chosen, result.selector, result.reason, result.tokens, result.seconds, Jsonb(versions))
+    with store.transaction() as connection:
+        connection.execute("delete from sharpenings where id = %s", [identifier])
+        added = connection.execute(
+            "insert into sharpenings values (%s, %s, %s, %s, %s, %s, %s, %s) on conflict do nothing",
+            [identifier, prompt_id, *summary],
+        )
+        if added.rowcount:
+            connection.execute(
+                "insert into candidates select * from jsonb_populate_recordset(null::candidates, %s)",
+                [Jsonb(rows)],
+            )
+
+
+def _without(examples: Sequence[Example], message: Message) -> Message:
+    """Other prompts' texts are left out, so that deleting those prompts leaves no copy here."""
+    content = message["content"]
+    for text in (text for example in examples for text in vars(example).values()):
+        content = content.replace(text, "[…]", 1)
+    return message | {"content": content}
+
+
+def _stored(store: Store, identifier: int) -> Sharpening | None:
+    rows = store.query(
+        """select s.*, (select jsonb_agg(c order by position) from candidates c where sharpening_id = s.id) as found
+           from sharpenings s where id = %s""",
+        [identifier],
+    )
+    if not rows:
+        return None
+    row = rows[0]
+    candidates = tuple(Candidate(**{name: found[name] for name in STORED}) for found in row["found"])
+    return Sharpening(
+        candidates, row["winner"], row["selector"], row["reason"], row["tokens"], row["seconds"]
+    )

@@ -1,0 +1,100 @@
+"""Learn from graded samples how many to draw at most, and when to stop early."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from strop.release.statistics import estimate
+from strop.sharpen.candidates import Candidate
+from strop.sharpen.policy import Stopping, signs
+from strop.sharpen.selection import Selector
+
+ORDERS = 16
+SIGNS = len(signs(np.zeros(1), 1))
+
+
+@dataclass(frozen=True)
+class Pool:
+    """One prompt's samples, with their true scores."""
+
+    selector: Selector
+    candidates: Sequence[Candidate]
+    truth: Sequence[float]
+
+
+@dataclass(frozen=True)
+class Paths:
+    """What sampling would have seen and given after each draw. Arrays are (prompt, order, draws - 1)."""
+
+    truth: np.ndarray
+    tokens: np.ndarray
+    signs: np.ndarray
+    """NaN until some sample has not failed."""
+
+    def outcome(self, samples: int, stopping: Stopping | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Each prompt's true score and tokens."""
+        stops = np.zeros(self.truth.shape, dtype=bool)
+        if stopping:
+            stops = self.signs @ stopping.weights < stopping.threshold
+        stops[..., samples - 1] = True
+        last = stops.argmax(-1)[..., None]
+        truth, tokens = (np.take_along_axis(a, last, -1).mean((1, 2)) for a in (self.truth, self.tokens))
+        return truth, tokens
+
+
+def trace_paths(pools: Sequence[Pool], orders: int = ORDERS) -> Paths:
+    """Play each pool through in shuffled orders. All pools are of one size."""
+    shape = (len(pools), orders, len(pools[0].candidates))
+    truth, tokens, seen = np.empty(shape), np.empty(shape), np.full((*shape, SIGNS), np.nan)
+    shuffle = random.Random(0)
+    for p, pool in enumerate(pools):
+        pool.selector.rank(pool.candidates)  # Reads all the texts in one batch.
+        for o in range(orders):
+            order = shuffle.sample(range(shape[2]), shape[2])
+            drawn = [pool.candidates[i] for i in order]
+            tokens[p, o] = np.cumsum([candidate.tokens for candidate in drawn])
+            for n in range(shape[2]):
+                ranking = pool.selector.rank(drawn[: n + 1])
+                truth[p, o, n] = pool.truth[order[ranking.winner]]
+                if ranking.scores:
+                    seen[p, o, n] = signs(ranking.values, n + 1)
+    return Paths(truth, tokens, seen)
+
+
+def useful_samples(paths: Paths) -> int:
+    """The N past which the true score falls, as it does once the selector's mistakes are what gets picked."""
+    curve = paths.truth.mean(1)
+    peak = int(curve.mean(0).argmax())
+    fall = estimate(curve[:, peak] - curve[:, -1], alpha=0.16, bounds=None)
+    return peak + 1 if fall.low > 0 or peak == 0 else curve.shape[1]
+
+
+def fit_sampling(paths: Paths, share: float, reward_version: int | None) -> tuple[int, Stopping | None]:
+    """The best N and stopping rule that cost at most `share` of the tokens of drawing every sample."""
+    most = useful_samples(paths)
+    options: list[tuple[int, Stopping | None]] = [(samples, None) for samples in range(1, most + 1)]
+    options += [(most, rule) for rule in _rules(paths, most, reward_version)]
+    allowed = share * paths.tokens[..., -1].mean(1)
+    worth = {}
+    for option in options:
+        truth, tokens = paths.outcome(*option)
+        # The budget must hold on prompts not yet seen, so it is the interval's upper end that has to fit.
+        if option == (1, None) or estimate(tokens - allowed, alpha=0.05, bounds=None).high <= 0:
+            worth[option] = (round(truth.mean(), 3), -tokens.mean())
+    return max(worth, key=worth.__getitem__)
+
+
+def _rules(paths: Paths, samples: int, reward_version: int | None) -> list[Stopping]:
+    """A logistic model of whether drawing on to `samples` would raise the true score, at many thresholds."""
+    from sklearn.linear_model import LogisticRegression
+
+    seen = paths.signs[:, :, : samples - 1]
+    known = ~np.isnan(seen[..., 0])
+    helps = (paths.truth[..., samples - 1 : samples] > paths.truth[..., : samples - 1])[known]
+    if helps.all() or not helps.any():
+        return []
+    weights = LogisticRegression(max_iter=500).fit(seen[known], helps).coef_[0].round(4)
+    thresholds = np.quantile(seen[known] @ weights, np.linspace(0.01, 1, 100)).round(4) + 1e-3
+    return [Stopping(tuple(weights.tolist()), t, reward_version) for t in np.unique(thresholds).tolist()]

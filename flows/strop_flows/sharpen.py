@@ -1,0 +1,76 @@
+"""Tune a policy or a prompt, and evaluate sharpening on held-out prompts."""
+
+from typing import Any
+
+from prefect import flow, get_run_logger, task
+from prefect.artifacts import create_markdown_artifact
+
+from strop import decisions
+from strop.errors import InputError, ServiceError, StropError
+from strop.release import schedules, tracking
+from strop.release.gate import Attempt
+from strop.settings import load_settings
+from strop.sharpen import evaluation, fewshot, leaderboard, tuning
+from strop.sharpen.grading import held_out_exam
+from strop.sharpen.leaderboard import Standing
+from strop.sharpen.policy import champion_policy, mode_policy
+from strop.sharpen.toolkit import Toolkit, traced
+from strop.store import open_store
+
+Changes = dict[str, Any] | None
+
+
+@flow(name="tune")
+def tune_flow(goal: str | None = None, changes: Changes = None) -> tuple[tuning.Tuned, Attempt | None]:
+    """Learn a policy and gate it. `changes` are settings for this run alone."""
+    with open_store(load_settings(goal).changed(**changes or {})) as store:
+        with tracking.run(store, "tune") as run_id, traced(store, "tune"):
+            toolkit = Toolkit.of(store)
+            tuned = task(tuning.learn_policy, name="learn")(store, toolkit)
+            leaderboard.publish(store, "leaderboard", tuned.standings)
+            create_markdown_artifact(leaderboard.markdown(tuned.standings), key="leaderboard")
+            attempt = task(tuning.gate_policy, name="gate")(store, toolkit, tuned.policy, run_id)
+        decisions.reconcile(store)
+        return tuned, attempt
+
+
+@flow(name="tune-prompt")
+def prompt_flow(goal: str | None = None, changes: Changes = None) -> Attempt | None:
+    """Choose examples for a system prompt, and gate it."""
+    with open_store(load_settings(goal).changed(**changes or {})) as store:
+        with tracking.run(store, "tune prompt") as run_id, traced(store, "tune prompt"):
+            attempt = fewshot.tune_prompt(store, Toolkit.of(store), run_id)
+        decisions.reconcile(store)
+        return attempt
+
+
+@flow(name="sharpening-evaluation")
+def evaluation_flow(goal: str | None = None, changes: Changes = None) -> list[Standing]:
+    """Compare one answer, best-of-N at equal tokens, the five-template sweep and the policy, live."""
+    with open_store(load_settings(goal).changed(**changes or {})) as store:
+        exam = held_out_exam(store, Toolkit.of(store), "test")
+        policy = mode_policy(store.settings.sharpen, champion_policy(store))
+        with tracking.run(store, "sharpening evaluation"), traced(store, "sharpening evaluation"):
+            standings = task(evaluation.compare_strategies, name="compare")(store, exam, policy)
+            leaderboard.publish(store, "evaluation", standings)
+        create_markdown_artifact(leaderboard.markdown(standings), key="sharpening-evaluation")
+        return standings
+
+
+@flow(name="weekly-sharpening")
+def weekly_flow() -> None:
+    """Evaluate every goal that has prompts to test on and a way to grade them."""
+    with open_store(load_settings()) as store:
+        goals = schedules.goals(store)
+    if not store.settings.chat.configured:
+        return get_run_logger().info("No LLM is configured, so there is nothing to evaluate.")
+    failures = []
+    for goal in goals:
+        try:
+            evaluation_flow(goal)
+        except InputError as error:
+            get_run_logger().info("%s is skipped: %s", goal, error)
+        except StropError as error:
+            failures.append(f"{goal}: {error}")
+    if failures:
+        raise ServiceError(" ".join(failures))

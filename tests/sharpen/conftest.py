@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+from strop.settings import Settings
+from strop.sharpen.toolkit import Toolkit
+
+
+class CountingReward:
+    """Stands in for a reward model: a point for each "good", and its members disagree about "maybe"."""
+
+    version = 1
+
+    def score(self, examples, cache=None):
+        from strop.reward.model import Scores
+
+        rows = [
+            np.array([1, 1]) * text.count("good") + np.array([2, -1]) * text.count("maybe")
+            for _, text in examples
+        ]
+        return Scores(np.array(rows, dtype=float))
+
+    def in_set(self, outputs, alone):
+        return alone
+
+
+@pytest.fixture
+def reward():
+    return CountingReward()
+
+
+@pytest.fixture
+def toolkit(llm, reward, tmp_path):
+    """It has no database, as when serving."""
+    return Toolkit(Settings(home=tmp_path), reward)

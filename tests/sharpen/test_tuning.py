@@ -1,0 +1,157 @@
+from dataclasses import replace
+
+import pytest
+
+from strop.pairs.records import Output, Prompt, Record
+from strop.pairs.saving import save
+from strop.release import assets, texts, tracking
+from strop.settings.chat import LOCAL_MODEL
+from strop.sharpen import evaluation, fewshot, tuning
+from strop.sharpen.candidates import Candidate
+from strop.sharpen.checks import parse_checks
+from strop.sharpen.grading import held_out_exam
+from strop.sharpen.leaderboard import leaderboard
+from strop.sharpen.policy import Policy, champion_policy
+from strop.sharpen.selection import Selector
+from strop.sharpen.stopping import Pool, fit_sampling, trace_paths, useful_samples
+from strop.sharpen.tasks import Task, save_tasks, stored_tasks
+from strop.sharpen.toolkit import Toolkit
+from strop.store import key
+from tests.scripted_llm import Say
+
+SMALL = {"held_out": 24, "most_samples": 6, "tune_templates": [], "trace": False}
+
+
+def add_prompts(store, checks=("includes=good",)):
+    save_tasks(store, [Task(Prompt(f"Task {i}"), parse_checks(checks, "")) for i in range(170)])
+    return store.changed(sharpen=SMALL)
+
+
+def sometimes_good(call):
+    """The first sample is always poor, and later ones are good half the time."""
+    return "good" if call.seed and key(call.last, call.seed) % 2 else "poor"
+
+
+def pools(toolkit, *texts):
+    selector = Selector("reward", Task(Prompt("Task")), toolkit)
+    return [Pool(selector, [Candidate(t, tokens=10) for t in texts], [t == "good" for t in texts])] * 20
+
+
+def test_sampling_stops_at_a_good_answer_and_loses_nothing(toolkit):
+    paths = trace_paths(pools(toolkit, *["good", "poor"] * 4))
+    samples, stopping = fit_sampling(paths, 0.5, 1)
+    truth, tokens = paths.outcome(samples, stopping)
+    assert (truth.mean(), samples) == (1, 8)
+    assert tokens.mean() < 20
+
+
+def test_it_finds_the_n_past_which_the_true_score_falls(toolkit):
+    fooled = trace_paths(pools(toolkit, *["good"] * 3, *["poor"] * 4, "good good, but wrong"))
+    assert useful_samples(fooled) in (2, 3)
+    assert fooled.truth[..., -1].max() == 0
+
+
+def test_tune_keeps_the_template_and_model_that_pay_and_sees_no_test_prompt(llm, store, reward):
+    def script(call):
+        return "good" if "harshest" in call.last and call.body["model"] == "big" else "poor"
+
+    llm.script = script
+    store = add_prompts(store).changed(
+        sharpen={
+            "held_out": 12,
+            "most_samples": 2,
+            "tune_templates": ["critic", "devil"],
+            "tune_models": ["big"],
+        }
+    )
+    tuned = tuning.learn_policy(store, Toolkit(store.settings, reward, store))
+    assert tuned.policy.describe() == "1 sample, then devil@big"
+    assert [(s.strategy, s.model) for s in tuned.standings if s.gain.low > 0] == [("devil", "big")]
+    asked = {line for call in llm.calls for line in call.last.splitlines()}
+    assert not asked & {task.prompt.text for task in stored_tasks(store, "test")}
+
+
+def test_a_tuned_policy_passes_the_gate_is_evaluated_and_is_used(
+    llm, store, strop, prefect_server, reward, monkeypatch
+):
+    monkeypatch.setattr("strop.sharpen.toolkit.champion_model", lambda store: reward)
+    monkeypatch.setenv("STROP_SHARPEN", '{"held_out": 20, "most_samples": 6}')
+    llm.script = sometimes_good
+    add_prompts(store)
+    tuned = strop("tune", "--template", "none", "--json").json
+    assert (tuned["verdict"], tuned["evidence"]["verified"]) == ("better", True)
+    assert champion_policy(store) is None
+    strop("approve", tuned["proposal"])
+    assert champion_policy(store).stopping.reward_version == 1
+    logged = tracking.connect(store).list_artifacts(assets.champion(store, "policy").run_id)
+    assert {"leaderboard.md", "quality_against_tokens.png"} <= {file.path for file in logged}
+
+    assert "Graded by the prompts' checks" in strop("tune", "--evaluate").out
+    one, equal, sweep, policy = leaderboard(store, "evaluation")
+    assert (one.gain.mean, sweep.gain.mean) == (0, 0)
+    assert policy.gain.mean > equal.gain.mean > 0
+    assert equal.tokens == pytest.approx(policy.tokens)
+    texts = [candidate["text"] for candidate in strop("sharpen", "New task", "--json").json["candidates"]]
+    assert texts == ["poor"] * (len(texts) - 1) + ["good"]
+
+
+@pytest.mark.parametrize(
+    ("checks", "seconds", "outcome", "reason"),
+    [((), 30, "better", "(unverified)"), (["includes=good"], 0.001, "worse", "latency")],
+)
+def test_a_self_graded_or_slow_policy_is_not_promoted(llm, store, reward, checks, seconds, outcome, reason):
+    llm.script = lambda call: Say("good " * 9 if call.seed else "poor", seconds=0.01)
+    store = add_prompts(store, checks).changed(
+        gate={"approval": "automatic"}, serve={"sharpen_seconds": seconds}
+    )
+    toolkit = Toolkit(store.settings, reward, store)
+    with tracking.run(store, "tune") as run_id:
+        attempt = tuning.gate_policy(store, toolkit, Policy("reward", 2), run_id)
+    assert (attempt.verdict.outcome, attempt.promoted) == (outcome, False)
+    assert reason in attempt.verdict.reason
+    assert len(store.query("select id from outputs")) == (0 if checks else 2 * 24)
+
+
+def test_a_judge_that_taught_the_reward_model_verifies_nothing(llm, store, reward):
+    store = add_prompts(store, ()).changed(chat={"judge_model": "big"})
+    toolkit = Toolkit(store.settings, reward, store)
+    assert held_out_exam(store, toolkit, "test").grader.verified
+    save(store, [Record(Prompt("Task 0"), (Output("a"), Output("b")), "a", "judge")])
+    assert not held_out_exam(store, toolkit, "test").grader.verified
+
+
+def test_a_reward_model_that_sharpens_worse_fails_its_gate(llm, store, reward):
+    class Contrary(type(reward)):
+        def in_set(self, outputs, alone):
+            return replace(alone, members=-alone.members)
+
+    llm.script = sometimes_good
+    assert evaluation.reward_check(store, reward, None) == ((), {})
+    store = add_prompts(store)
+    assert evaluation.reward_check(
+        store.changed(chat={"backend": "local", "model": LOCAL_MODEL}), reward, None
+    ) == ((), {})
+    assert not llm.calls
+    assert [c.passed for c in evaluation.reward_check(store, Contrary(), reward)[0]] == [False]
+    assert [c.passed for c in evaluation.reward_check(store, reward, Contrary())[0]] == [True]
+
+
+def test_examples_from_training_winners_become_a_text_that_faces_the_gate(llm, store):
+    def script(call):
+        if "<task>" in call.text:
+            return "<answer>good, by the model</answer>"
+        return "good" if "Answer: good" in call.text else "poor"
+
+    llm.script = script
+    store = add_prompts(store)
+    save(
+        store,
+        [Record(t.prompt, (Output("good, by a person"), Output("poor")), "a") for t in stored_tasks(store)],
+    )
+    with tracking.run(store, "tune") as run_id:
+        attempt = fewshot.tune_prompt(store, Toolkit.of(store), run_id)
+    text = texts.version_text(store, assets.version(store, "examples", attempt.version))
+    assert attempt.verdict.outcome == "better"
+    assert (text.count("by the model"), text.count("by a person")) == (2, 2)
+    shown = {line.removeprefix("Task: ") for line in text.splitlines() if line.startswith("Task: ")}
+    assert shown <= {task.prompt.text for task in stored_tasks(store, "train")}
