@@ -1,0 +1,45 @@
+"""A real Ollama on loopback, with models imported from Hugging Face folders."""
+
+import hashlib
+import os
+import socket
+import subprocess
+from contextlib import contextmanager
+
+import requests
+from tenacity import Retrying, stop_after_delay, wait_fixed
+
+from strop.llm.weights import checkpoint
+from strop.store.programs import installed
+
+CHATML = (
+    "{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"
+)
+
+
+@contextmanager
+def serving(home):
+    """Yields the server's address. Its models are kept in `home`."""
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        host = f"127.0.0.1:{spare.getsockname()[1]}"
+    environment = os.environ | {"OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1", "HOME": str(home)}
+    command = [installed("ollama", "ollama * cpu*") / "ollama", "serve"]
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT
+    ) as server:
+        try:
+            Retrying(stop=stop_after_delay(60), wait=wait_fixed(0.2))(requests.get, f"http://{host}/api/tags")
+            yield f"http://{host}"
+        finally:
+            server.terminate()
+
+
+def create(url, name, source, **details):
+    """Through the API, because `ollama create` loses the path of an embedder's 1_Pooling/config.json."""
+    folder, files = checkpoint(source).folder, {}
+    for path in [*folder.glob("*.*"), *folder.glob("1_Pooling/config.json")]:
+        content = path.read_bytes()
+        digest = files[str(path.relative_to(folder))] = f"sha256:{hashlib.sha256(content).hexdigest()}"
+        requests.post(f"{url}/api/blobs/{digest}", content).raise_for_status()
+    body = {"model": name, "files": files, "stream": False} | details
+    requests.post(f"{url}/api/create", json=body).raise_for_status()
