@@ -6,6 +6,7 @@ import random
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from typing import Any
 
 from prefect.client.orchestration import get_client
@@ -20,7 +21,7 @@ from strop_flows.orchestration import orchestrated
 from strop_flows.stack import deployments, processes, services
 
 
-def kill_in_worker(trial: Trial, kill: victim.Kill) -> list[str]:
+def start_in_worker(trial: Trial, kill: victim.Kill) -> Callable[[], bool]:
     """Start a worker, as the keeper would, and give it a run that kills them both."""
     settings = trial.store.settings
     services.start_worker(settings)
@@ -36,16 +37,12 @@ def kill_in_worker(trial: Trial, kill: victim.Kill) -> list[str]:
         parameters = {"folder": str(trial.folder), "goal": trial.store.settings.goal, "kill": vars(kill)}
         client.create_flow_run_from_deployment(deployment, parameters=parameters)
     deadline = time.monotonic() + 600
-    return trial.suffer(lambda: not processes.running(settings, "worker") or time.monotonic() > deadline)
+    return lambda: processes.running(settings, "worker") and time.monotonic() < deadline
 
 
 def kill_once(trial: Trial, kill: victim.Kill) -> dict[str, Any]:
-    if kill.target == "worker":
-        broken = kill_in_worker(trial, kill)
-    else:
-        run = trial.start(kill)
-        broken = trial.suffer(lambda: not run.is_alive())
-    broken += trial.finish()
+    going = start_in_worker(trial, kill) if kill.target == "worker" else trial.start(kill).is_alive
+    broken = trial.suffer(going) + trial.finish()
     console.print(f"{kill.target} in {kill.stage}: {'; '.join(broken) or 'held'}")
     return vars(kill) | {"broken": broken, "traceback": bool(trial.tracebacks())}
 

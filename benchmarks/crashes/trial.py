@@ -60,10 +60,10 @@ class Trial:
         run.start()
         return run
 
-    def suffer(self, over: Callable[[], bool]) -> list[str]:
+    def suffer(self, going: Callable[[], bool]) -> list[str]:
         """Write rows while a run is killed, bring Postgres back as the keeper would, and name what broke."""
         with _writing(self.store) as acknowledged:
-            while not over():
+            while going():
                 embedded.start(self.store.settings)
                 time.sleep(0.3)
         embedded.start(self.store.settings)

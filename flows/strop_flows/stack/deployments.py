@@ -3,18 +3,15 @@
 import subprocess
 import sys
 from contextlib import suppress
-from datetime import UTC, datetime
 from hashlib import sha256
 from importlib.metadata import version
+from operator import attrgetter
 from pathlib import Path
 
-from prefect.client.orchestration import SyncPrefectClient, get_client
-from prefect.client.schemas import filters
+from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import WorkPoolCreate
-from prefect.client.schemas.objects import StateType
-from prefect.client.schemas.sorting import FlowRunSort
+from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import ObjectAlreadyExists
-from prefect.states import Cancelled
 from prefect.variables import Variable
 from prefect.workers.process import ProcessWorker
 
@@ -47,21 +44,8 @@ def register() -> None:
     Variable.set(REGISTERED, digest, overwrite=True)
 
 
-def skip_missed(client: SyncPrefectClient) -> None:
-    """Of a schedule's overdue runs, leave only the latest. Every run covers all that came before it."""
-    overdue = client.read_flow_runs(
-        work_pool_filter=filters.WorkPoolFilter(name=filters.WorkPoolFilterName(any_=[POOL])),
-        flow_run_filter=filters.FlowRunFilter(
-            state=filters.FlowRunFilterState(type=filters.FlowRunFilterStateType(any_=[StateType.SCHEDULED])),
-            tags=filters.FlowRunFilterTags(all_=["auto-scheduled"]),
-            expected_start_time=filters.FlowRunFilterExpectedStartTime(before_=datetime.now(UTC)),
-        ),
-        sort=FlowRunSort.EXPECTED_START_TIME_DESC,
-    )
-    kept = set()
-    for run in overdue:
-        if run.deployment_id in kept:
-            client.set_flow_run_state(
-                run.id, Cancelled(name="Skipped", message="A later run covers this one.")
-            )
-        kept.add(run.deployment_id)
+def missed(due: list[FlowRun]) -> list[FlowRun]:
+    """A schedule's overdue runs but the latest. Every run covers all that came before it."""
+    scheduled = sorted((run for run in due if run.auto_scheduled), key=attrgetter("expected_start_time"))
+    latest = {run.deployment_id: run.id for run in scheduled}
+    return [run for run in scheduled if latest[run.deployment_id] != run.id]

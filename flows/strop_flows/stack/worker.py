@@ -10,6 +10,8 @@ from typing import Any
 
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import FlowRun
+from prefect.client.schemas.responses import WorkerFlowRunResponse
+from prefect.states import Cancelled
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorker
 
 from strop.errors import StropError
@@ -38,16 +40,21 @@ with warnings.catch_warnings(action="ignore"):
         store: Store
 
         async def get_and_submit_flow_runs(self) -> list[FlowRun]:
-            await asyncio.to_thread(self._tidy)
+            try:
+                with get_client(sync_client=True) as client:
+                    await asyncio.to_thread(approval.follow_proposals, self.store, client)
+            except StropError as error:
+                log.warning("%s", error)
             return await super().get_and_submit_flow_runs()
 
-        def _tidy(self) -> None:
-            with get_client(sync_client=True) as client:
-                deployments.skip_missed(client)
-                try:
-                    approval.follow_proposals(self.store, client)
-                except StropError as error:
-                    log.warning("%s", error)
+        async def _get_scheduled_flow_runs(self) -> list[WorkerFlowRunResponse]:
+            due = await super()._get_scheduled_flow_runs()
+            missed = {run.id for run in deployments.missed([entry.flow_run for entry in due])}
+            for run_id in missed:
+                await self.client.set_flow_run_state(
+                    run_id, Cancelled(name="Skipped", message="A later run covers this one.")
+                )
+            return [entry for entry in due if entry.flow_run.id not in missed]
 
 
 async def work(store: Store) -> None:
