@@ -1,0 +1,61 @@
+"""Commands that run the endpoint, and delete what it stored."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from strop.errors import InputError
+from strop.settings import load_settings
+from strop.web.forgetting import forget_response, forget_text
+from strop.web.token import access_token
+from strop_flows.cli.terminal import DEFAULTS, Options, console, print_json
+
+
+def serve(
+    *,
+    port: int | None = None,
+    token: Annotated[bool, Parameter(negative="")] = False,
+    options: Options = DEFAULTS,
+) -> None:
+    """Run the endpoint and the review pages until stopped.
+
+    Args:
+        port: In place of the setting serve.port.
+        token: Print the token and do nothing else.
+    """
+    if token:
+        secret = access_token(load_settings(options.goal))
+        return print_json({"token": secret}) if options.json else print(secret)
+    from strop.web.app import create_server, listen
+
+    with options.store(serve={} if port is None else {"port": port}) as store:
+        settings = store.settings
+        with listen(settings.serve) as listener:
+            server = create_server(store)
+            llm = settings.chat.kind if settings.chat.address else f"{settings.chat.model} in this process"
+            console.print(f"Base URL for applications: {settings.serve.url}/v1 (LLM: {llm})")
+            console.print(f"Review pages: {settings.serve.url}")
+            if settings.serve.require_token:
+                console.print("The API key, and the pages' password, is what `strop serve --token` prints.")
+            server.run([listener])
+
+
+def forget(text: str | None = None, /, *, response: str | None = None, options: Options = DEFAULTS) -> None:
+    """Delete a stored prompt with its outputs, labels, features and cached replies, in every goal.
+
+    Args:
+        text: The prompt, or any one message of it, exactly.
+        response: In place of the text, a response's id. Its whole conversation is deleted.
+    """
+    if bool(text) == bool(response):
+        raise InputError("Give either the prompt's text or --response ID.")
+    with options.store() as store:
+        forgotten = forget_text(store, text) if text else forget_response(store, str(response))
+    if options.json:
+        print_json(forgotten)
+    elif forgotten.prompts or forgotten.derived:
+        console.print(
+            f"Deleted prompts: {forgotten.prompts}. Vectors and cached replies: {forgotten.derived}."
+        )
+    else:
+        console.print("Nothing stored matches, so nothing was deleted.")

@@ -1,0 +1,111 @@
+"""The real server on a loopback port, and the clients that people use with it."""
+
+import os
+import shutil
+import socket
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import httpx
+import pytest
+
+from strop.web.app import create_server
+from strop.web.token import access_token
+
+
+def eventually(condition, seconds=30):
+    """What `condition` gives, once that is true."""
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.02)
+    return found
+
+
+@dataclass
+class Server:
+    url: str
+    token: str
+    http: httpx.Client
+
+    @cached_property
+    def openai(self):
+        import openai
+
+        return openai.OpenAI(base_url=f"{self.url}/v1", api_key=self.token, max_retries=0)
+
+    @cached_property
+    def ollama(self):
+        import ollama
+
+        return ollama.Client(self.url, headers={"authorization": f"Bearer {self.token}"})
+
+    def ask(self, *said, conversation=None, **options):
+        """One completion as JSON. What is said alternates between the user and the assistant."""
+        messages = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(said)]
+        headers = {"x-strop-conversation": conversation} if conversation else {}
+        body = {"model": "scripted", "messages": messages} | options
+        return self.http.post("/v1/chat/completions", json=body, headers=headers).raise_for_status().json()
+
+    def feedback(self, response, **given):
+        return self.http.post("/v1/feedback", json={"response_id": response["id"]} | given)
+
+    def wait_for(self, asset, version):
+        """Until this version, or with None no version, of the asset is the one served."""
+        line = f'strop_champion{{asset="{asset}"}}' + ("" if version is None else f" {version}.0")
+        eventually(lambda: (line in self.http.get("/metrics").text) == (version is not None))
+
+
+@contextmanager
+def running(store):
+    server, token = create_server(store), access_token(store.settings)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            eventually(lambda: server.started)
+            headers = {"authorization": f"Bearer {token}"}
+            with httpx.Client(base_url=url, headers=headers, timeout=60) as http:
+                yield Server(url, token, http)
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.fixture
+def serve(llm, store):
+    """Starts a server in front of the scripted LLM, under changed settings: `serve(serve={"trial_share": 0})`."""
+    with ExitStack() as servers:
+        yield lambda **changes: servers.enter_context(running(store.changed(**changes)))
+
+
+@pytest.fixture
+def server(serve):
+    return serve()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")) and not os.environ.get("CI"):
+        pytest.skip("Chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser, server):
+    """A signed-in tab. Its test fails if a page breaks its own security policy, or its script throws."""
+    credentials = {"username": "reviewer", "password": server.token}
+    with browser.new_context(base_url=server.url, http_credentials=credentials) as context:
+        page, errors = context.new_page(), []
+        page.on("pageerror", errors.append)
+        page.on("console", lambda message: "Security Policy" in message.text and errors.append(message.text))
+        yield page
+        assert not errors
