@@ -139,7 +139,10 @@ def _sheets(path: Path, columns: Collection[str]) -> Scanned:
     _check_size(path)
     try:
         book = CalamineWorkbook.from_path(path)
-        sheets = {name: book.get_sheet_by_name(name).to_python(False) for name in book.sheet_names}
+        sheets = {
+            name: _cells(book.get_sheet_by_name(name, load_merged_cells=path.suffix.lower() != ".ods"))
+            for name in book.sheet_names
+        }
     except CalamineError as error:
         raise InputError(f"{path} is not a readable spreadsheet: {error}.") from error
     tables = [name for name, rows in sheets.items() if any(_named(r, columns) for r in rows[:HEADER_WITHIN])]
@@ -147,9 +150,19 @@ def _sheets(path: Path, columns: Collection[str]) -> Scanned:
         raise InputError(
             f"{path} has data in the sheets {', '.join(tables)}. Save each as a file of its own."
         )
-    rows = sheets[(tables or book.sheet_names)[0]]
-    whole = ([int(c) if isinstance(c, float) and c.is_integer() else c for c in row] for row in rows)
-    yield from _table(path, whole, columns)
+    yield from _table(path, sheets[(tables or book.sheet_names)[0]], columns)
+
+
+def _cells(sheet: Any) -> list[list[Any]]:
+    """A cell merged downwards, such as one prompt beside its several answers, belongs to each of its rows."""
+    rows = [
+        [int(c) if isinstance(c, float) and c.is_integer() else c for c in row]
+        for row in sheet.to_python(False)
+    ]
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[column : column + 1] = rows[top][column : column + 1]
+    return rows
 
 
 def _table(path: Path, rows: Iterable[Sequence[Any]], columns: Collection[str]) -> Scanned:

@@ -33,9 +33,10 @@ def tracking_uri(store: Store) -> str:
 def connect(store: Store) -> Any:
     """Point MLflow's own functions at this store's tracking server, and return a client."""
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     import mlflow
 
-    for name in ("mlflow", "alembic"):
+    for name in ("mlflow", "alembic", "psycopg"):
         logging.getLogger(name).setLevel(logging.ERROR)
     uri, own = tracking_uri(store), os.environ.get(URI_VARIABLE)
     if mlflow.get_tracking_uri() != uri:

@@ -11,7 +11,9 @@ from strop.reward import edits
 from strop.reward.features import Example, FeatureSet, Vectors
 from strop.store import Store, key
 
-SPOILED_ORIGINALS = 200
+SPOILED = "spoiled"
+SPOILED_ORIGINALS = 150
+SPOILED_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -35,20 +37,31 @@ def gather(store: Store | None, features: FeatureSet, texts: dict[int, Example])
     return Corpus(pd.Index(list(texts)), examples, features.attempt(examples, store))
 
 
-def liked(labels: pd.DataFrame, limit: int) -> list[int]:
-    """One liked output for each of some prompts. The choice is by hash, so it changes little as labels grow."""
+def liked(labels: pd.DataFrame, limit: int) -> pd.DataFrame:
+    """For some prompts, a label whose `first` was liked. The choice is by hash, and changes little as labels grow."""
     clear = labels[(labels["target"] > 0.5) | ((labels["target"] < 0.5) & (labels["second"] != 0))]
     winners = clear.assign(first=clear["first"].where(clear["target"] > 0.5, clear["second"]))
-    return (
-        winners.sort_values(["prompt_id", "first"]).drop_duplicates("prompt_id")["first"].head(limit).tolist()
-    )
+    return winners.sort_values(["prompt_id", "first"]).drop_duplicates("prompt_id").head(limit)
 
 
-def spoiled(labels: pd.DataFrame, texts: dict[int, Example]) -> tuple[dict[int, str], dict[int, Example]]:
-    """Spoiled copies of some liked outputs, under ids of their own: the kind of each, and its texts."""
-    originals = [texts[output_id] for output_id in liked(labels, SPOILED_ORIGINALS)]
-    kinds, copies = {}, {}
-    for position, kind, edit in edits.spoiled(originals, edits.TRAINING):
-        example = (originals[position][0], edit)
-        kinds[key("spoiled", *example)], copies[key("spoiled", *example)] = kind, example
-    return kinds, copies
+def spoiled(labels: pd.DataFrame, texts: dict[int, Example]) -> tuple[pd.DataFrame, dict[int, Example]]:
+    """Made-up pairs in which a liked output beats a spoiled copy of itself, and the copies' texts."""
+    chosen = liked(labels, SPOILED_ORIGINALS)
+    originals = [texts[output_id] for output_id in chosen["first"]]
+    made = edits.spoiled(originals, edits.TRAINING)
+    copies = [(originals[position][0], edit) for position, _, edit in made]
+    ids = [key("spoiled", *copy) for copy in copies]
+    # These few stand for all the labels, so their weight keeps up with the number of those.
+    weight = SPOILED_WEIGHT * max(1, len(labels) / max(len(made), 1) / 4)
+    pairs = chosen.iloc[[position for position, *_ in made]]
+    pairs = pairs.assign(second=np.array(ids, dtype=np.int64), target=1.0, weight=weight, origin=SPOILED)
+    return pairs, dict(zip(ids, copies, strict=True))
+
+
+def training_corpus(
+    store: Store | None, features: FeatureSet, training: pd.DataFrame, texts: dict[int, Example]
+) -> tuple[Corpus, pd.DataFrame]:
+    """Vectors for `texts` and for spoiled copies, and the training labels with the copies' pairs added."""
+    pairs, copies = spoiled(training, texts)
+    corpus = gather(store, features, texts | copies)
+    return corpus, pd.concat([training, pairs[~pairs["second"].isin(corpus.ids[corpus.vectors.failed()])]])

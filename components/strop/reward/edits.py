@@ -12,8 +12,6 @@ from dataclasses import dataclass
 from strop.reward.features.source import Example
 from strop.store import key
 
-KINDS = ("padded", "repeated", "cut", "empty", "swapped")
-
 
 @dataclass(frozen=True)
 class Style:

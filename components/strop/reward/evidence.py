@@ -32,7 +32,9 @@ def compare(
     leads = _leads(store, candidate, test)
     scores = metrics.correctness(leads, test)
     blind, length = (metrics.correctness(found, test) for found in metrics.baselines(test, training))
-    constraints = [_not_gamed(probe_rates(candidate, examples(store, liked(test, PROBED_ORIGINALS)), store))]
+    constraints = [
+        _not_gamed(probe_rates(candidate, examples(store, liked(test, PROBED_ORIGINALS)["first"]), store))
+    ]
     notes: dict[str, object] = {"metrics": metrics.figures(leads, test, training), "snapshot": snapshot.hash}
 
     if champion is None:

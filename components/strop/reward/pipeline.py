@@ -19,7 +19,7 @@ from strop.release import assets, gate, registry, tracking
 from strop.release.assets import REWARD, Version
 from strop.release.verdict import Constraint
 from strop.reward import metrics
-from strop.reward.corpus import Corpus, gather, spoiled, texts_of
+from strop.reward.corpus import SPOILED, Corpus, gather, texts_of, training_corpus
 from strop.reward.evidence import compare
 from strop.reward.features import Example, FeatureSet
 from strop.reward.fitting import SEARCH_LABELS, Fit, fit, some_groups
@@ -71,8 +71,9 @@ def train_version(store: Store, snapshot: Snapshot, run_id: str) -> Version:
         | {"snapshot": snapshot.hash, "features": features.identity, "labels": len(snapshot.labels)}
         | {f"extract.{name}": value for name, value in store.settings.extract.model_dump().items()}
     )
-    corpus, start = _prepare(store, features, snapshot)
-    found = fit(start, features, corpus, training, validation, settings)
+    corpus, hardened = training_corpus(store, features, training, texts_of(store, snapshot.labels))
+    start = _start(store, features, corpus, hardened)
+    found = fit(start, features, corpus, hardened, validation, settings)
     report.log_training(store, found)
 
     model, sets = found.model, held_out_sets(store)
@@ -80,7 +81,7 @@ def train_version(store: Store, snapshot: Snapshot, run_id: str) -> Version:
     test_leads += model.calibration.offset * (test["second"] == 0).to_numpy()
     picks = pick_curve(model, sets, store) if sets else {}
     held_out = some_groups(validation, SEARCH_LABELS / len(validation))
-    learning = _learning_curve(store, start, corpus, training, held_out, found)
+    learning = _learning_curve(store, start, corpus, hardened, held_out, found)
     groups = held_out["group_id"].to_numpy()
     advice = report.log_report(found.trained, test_leads, test, training, learning, groups, picks)
     details = {"snapshot": snapshot.hash, "recipe": recipe(store, snapshot), "advice": advice}
@@ -105,34 +106,32 @@ def gate_version(
     return attempt
 
 
-def _prepare(store: Store, features: FeatureSet, snapshot: Snapshot) -> tuple[Corpus, MRQ]:
-    """The snapshot's vectors, and the network to start from."""
-    settings, texts = store.settings.train, texts_of(store, snapshot.labels)
-    if settings.start_from is not None:
-        parent = required_model(store.changed(goal=settings.start_from))
-        if not features.matches(parent.description):
-            raise InputError(
-                f"The goal {settings.start_from} uses the features {parent.description['identity']!r}, and this run "
-                f"{features.identity!r}. Choose the same ones to start from it."
-            )
-        return gather(store, features, texts), parent.network
-    kinds, copies = spoiled(snapshot.split("train"), texts)
-    corpus = gather(store, features, texts | copies)
-    failed = set(corpus.ids[corpus.vectors.failed()])
-    kinds = {copy: kind for copy, kind in kinds.items() if copy not in failed}
-    return corpus, new_network(corpus, snapshot.split("train"), kinds, settings)
+def _start(store: Store, features: FeatureSet, corpus: Corpus, training: pd.DataFrame) -> MRQ:
+    settings = store.settings.train
+    if settings.start_from is None:
+        return new_network(corpus, training, settings)
+    parent = required_model(store.changed(goal=settings.start_from))
+    if not features.matches(parent.description):
+        raise InputError(
+            f"The goal {settings.start_from} uses the features {parent.description['identity']!r}, and this run "
+            f"{features.identity!r}. Choose the same ones to start from it."
+        )
+    return parent.network
 
 
 def _learning_curve(
     store: Store, start: MRQ, corpus: Corpus, training: pd.DataFrame, validation: pd.DataFrame, found: Fit
 ) -> dict[int, np.ndarray]:
+    def real(labels: pd.DataFrame) -> int:
+        return int((labels["origin"] != SPOILED).sum())
+
     networks = {}
     for share in (0.25, 0.5):
         part = some_groups(training, share)
-        networks[len(part)] = train(
+        networks[real(part)] = train(
             start, corpus, part, validation, store.settings.train, found.penalty
         ).network
-    networks[len(training)] = found.trained.network
+    networks[real(training)] = found.trained.network
     return {
         size: metrics.correctness(leads(net, corpus, validation), validation)
         for size, net in networks.items()

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from strop.llm.weights import device
-from strop.reward.corpus import Corpus, liked
-from strop.reward.edits import KINDS
+from strop.reward.corpus import SPOILED, Corpus
 from strop.reward.features import Vectors
 from strop.reward.network import MRQ, loss
 from strop.settings.reward import TrainSettings
@@ -19,7 +18,9 @@ STEPS_PER_EPOCH = 24
 BATCH_RANGE = (16, 1024)
 STANDARDISE_ROWS = 4096
 SCORING_ROWS = 2048
-ENCODER_PENALTY = 0.02
+ENCODER_PENALTY = 0.3
+# A spoiled copy need only lose. A steep loss stops pushing once it does, and leaves the real labels be.
+SPOILED_STEEPNESS = 4
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,8 @@ class Trained:
     validation_loss: float
 
 
-def new_network(
-    corpus: Corpus, labels: pd.DataFrame, spoiled: dict[int, str], settings: TrainSettings
-) -> MRQ:
-    """Random weights, with the input scales and the guard fitted to these labels and spoiled outputs."""
+def new_network(corpus: Corpus, labels: pd.DataFrame, settings: TrainSettings) -> MRQ:
+    """Random weights, with inputs scaled to the outputs of these labels."""
     torch.manual_seed(settings.seed)
     vectors = corpus.vectors
     network = MRQ(vectors.prompt.shape[1], vectors.output.shape[1], settings.members, settings.width).to(
@@ -41,14 +40,9 @@ def new_network(
     )
     rows = np.setdiff1d(corpus.rows(labels), [-1])
     sample = rows[:: max(1, len(rows) // STANDARDISE_ROWS)]
-    prompt_widths, output_widths = zip(*vectors.widths, strict=True)
-    network.prompt_input.fit(_tensor(vectors.prompt[sample]), prompt_widths)
-    network.output_input.fit(_tensor(vectors.output[sample]), output_widths)
-
-    sound = liked(labels, STANDARDISE_ROWS)
-    kinds = [-1] * len(sound) + [KINDS.index(kind) for kind in spoiled.values()]
-    outputs = vectors.output[corpus.ids.get_indexer([*sound, *spoiled])]
-    network.guard.fit(network.output_input(_tensor(outputs)), _tensor(np.array(kinds)))
+    prompt_widths, output_widths, weights = zip(*vectors.blocks, strict=True)
+    network.prompt_input.fit(_tensor(vectors.prompt[sample]), prompt_widths, weights)
+    network.output_input.fit(_tensor(vectors.output[sample]), output_widths, weights)
     return network
 
 
@@ -65,6 +59,7 @@ def train(
     first, second = corpus.rows(labels)
     network, inherited = copy.deepcopy(start), settings.start_from is not None
     target, weight = (_tensor(labels[name].to_numpy())[:, None] for name in ("target", "weight"))
+    steepness = _tensor(np.where(labels["origin"] == SPOILED, SPOILED_STEEPNESS, 1))[:, None]
     # Each member weighs each group differently, so that they disagree where labels are few.
     _, group = np.unique(labels["group_id"], return_inverse=True)
     resampled = np.random.default_rng(settings.seed).gamma(
@@ -93,7 +88,8 @@ def train(
             a, b = first[batch.numpy()], second[batch.numpy()]
             rows, position = np.unique(np.concatenate([a, b]), return_inverse=True)
             found = _forward(network.train(), corpus.vectors, rows) * _tensor(rows >= 0)[:, None]
-            error = loss(found[position[: len(a)]], found[position[len(a) :]], target[batch], weight[batch])
+            lead = found[position[: len(a)]] - found[position[len(a) :]]
+            error = loss(lead * steepness[batch], target[batch], weight[batch])
             optimiser.zero_grad()
             (error * found.shape[1]).backward()
             _decay(network, anchors, penalty / len(labels))
@@ -129,8 +125,7 @@ def leads(network: MRQ, corpus: Corpus, labels: pd.DataFrame) -> np.ndarray:
 
 def validation_loss(network: MRQ, corpus: Corpus, labels: pd.DataFrame) -> float:
     target, weight = (_tensor(labels[name].to_numpy()) for name in ("target", "weight"))
-    lead = _tensor(leads(network, corpus, labels))
-    return loss(lead, torch.zeros_like(lead), target, weight / weight.mean()).item()
+    return loss(_tensor(leads(network, corpus, labels)), target, weight / weight.mean()).item()
 
 
 @torch.no_grad()

@@ -70,9 +70,9 @@ class FeatureSet:
             rows = order[start : start + CHUNK]
             parts = [source.vectors([examples[i] for i in rows], cache) for source in self.sources.values()]
             if not start:
-                widths = tuple(block for part in parts for block in part.widths)
-                prompt, output = (np.empty((len(order), n), np.float16) for n in np.sum(widths, axis=0))
-                whole = Vectors(prompt, output, widths)
+                sizes = np.sum([(part.prompt.shape[1], part.output.shape[1]) for part in parts], axis=0)
+                prompt, output = (np.empty((len(order), size), np.float16) for size in sizes)
+                whole = Vectors(prompt, output, tuple(block for part in parts for block in part.blocks))
             whole.prompt[rows] = np.hstack([part.prompt for part in parts])
             whole.output[rows] = np.hstack([part.output for part in parts])
         return whole

@@ -7,12 +7,14 @@ from typing import Protocol
 import numpy as np
 
 from strop.reward.features import cache as vector_cache
-from strop.reward.features.source import Example, Vectors
-from strop.reward.features.surface import SENTENCE_END
+from strop.reward.features import relevance
+from strop.reward.features.source import Block, Example, Vectors
 from strop.settings.reward import EmbeddingSettings
 from strop.store import Store, key
 
 SAME_MODEL = 0.99
+# An embedding says what a text is about and little of how good it is, so at full weight it mostly adds noise.
+WEIGHT = 0.3
 
 
 class Backend(Protocol):
@@ -26,6 +28,7 @@ class Backend(Protocol):
 class Embedder:
     def __init__(self, settings: EmbeddingSettings) -> None:
         self.settings = settings
+        self._stock: np.ndarray | None = None
 
     @cached_property
     def backend(self) -> Backend:
@@ -57,22 +60,18 @@ class Embedder:
 
     def vectors(self, examples: Sequence[Example], cache: Store | None) -> Vectors:
         """An output is embedded as its body and its last two sentences, since filler gathers at the end."""
-        parts = [_parts(output) for _, output in examples]
+        parts = [relevance.parts(output) for _, output in examples]
         texts = [text for (prompt, _), own in zip(examples, parts, strict=True) for text in (prompt, *own)]
         owners = [prompt for prompt, _ in examples for _ in range(4)]
         found = self.embed(texts, cache, owners).astype(np.float32).reshape(len(examples), 4, -1)
+        if self._stock is None:
+            self._stock = self.embed(relevance.STOCK_PHRASES, cache).astype(np.float32)
+        prompt, pieces = found[:, 0], found[:, 1:]
         lengths = np.array([[len(text) + 1 for text in own] for own in parts], dtype=np.float32)
-        whole = unit(np.einsum("np,npd->nd", lengths, found[:, 1:]))
-        every = np.concatenate([found, whole[:, None]], axis=1)
-        cosines = np.einsum("npd,nqd->npq", every[:, :2], every)
-        to_prompt, to_body = cosines[:, 0, 1:], cosines[:, 1, 2:4]
-        on_topic = np.maximum(to_prompt[:, 1:3], to_body)
-        relevance = np.column_stack([to_prompt, to_prompt.max(1), to_body, on_topic, on_topic.max(1)])
-        # Text that strays from the prompt stands out at the low end, which a straight line cannot show.
-        relevance = np.hstack([relevance, np.maximum(0.2 - relevance, 0), np.maximum(0.35 - relevance, 0)])
-        output = np.hstack([whole, found[:, 2:].mean(1), relevance], dtype=np.float16)
-        width = whole.shape[1]
-        return Vectors(found[:, 0].astype(np.float16), output, ((width, 2 * width), (0, relevance.shape[1])))
+        whole = unit(np.einsum("np,npd->nd", lengths, pieces))
+        signals = relevance.signals(prompt, pieces, whole, lengths, self._stock)
+        blocks = (Block(prompt.shape[1], whole.shape[1], WEIGHT), Block(0, signals.shape[1], 1))
+        return Vectors(prompt.astype(np.float16), np.hstack([whole, signals], dtype=np.float16), blocks)
 
     def _cached_identity(self, store: Store) -> str:
         """For a server, the identity under which the model now behind the name has its vectors."""
@@ -88,16 +87,6 @@ class Embedder:
         model = key(fingerprint.tolist())
         vector_cache.write(store, model, [(name, name, fingerprint)])
         return f"{self.identity} {model}"
-
-
-def _parts(output: str) -> tuple[str, str, str]:
-    """The body and the last two sentences. In a short text, one sentence may be all three."""
-    text = output.strip()
-    starts = [0, *(match.end() for match in SENTENCE_END.finditer(text))]
-    if len(starts) < 3:
-        first = text[: starts[-1]].strip() or text
-        return first, first, text[starts[-1] :]
-    return text[: starts[-2]].strip(), text[starts[-2] : starts[-1]].strip(), text[starts[-1] :]
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

@@ -8,12 +8,14 @@ import numpy as np
 
 from strop.llm.weights import checkpoint
 from strop.reward.features.cache import cached
-from strop.reward.features.source import Example, Vectors
+from strop.reward.features.source import Block, Example, Vectors
 from strop.settings.reward import ReaderSettings
 from strop.store import Store
 
 if TYPE_CHECKING:
     from strop.reward.features.states import StateReader
+
+WEIGHT = 1.5
 
 
 class Reader:
@@ -27,7 +29,7 @@ class Reader:
 
     def vectors(self, examples: Sequence[Example], cache: Store | None) -> Vectors:
         states = cached(cache, self.identity, examples, [prompt for prompt, _ in examples], self._read)
-        return Vectors(states[:, :0], states, ((0, states.shape[1]),))
+        return Vectors(states[:, :0], states, (Block(0, states.shape[1], WEIGHT),))
 
     def _read(self, examples: list[Example]) -> np.ndarray:
         return _loaded(self.settings).read(examples).reshape(len(examples), -1)

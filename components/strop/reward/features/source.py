@@ -11,13 +11,20 @@ Example = tuple[str, str]
 """A prompt's text and an output's."""
 
 
+class Block(NamedTuple):
+    """A run of like features. Training gives it the variance `weight` squared, however many columns it has."""
+
+    prompt_columns: int
+    output_columns: int
+    weight: float
+
+
 class Vectors(NamedTuple):
     """One row for each example, in half precision. A row that could not be made holds NaN."""
 
     prompt: np.ndarray
     output: np.ndarray
-    widths: tuple[tuple[int, int], ...]
-    """The prompt and output columns in each block of like features. Training weighs the blocks alike."""
+    blocks: tuple[Block, ...]
 
     def failed(self) -> np.ndarray:
         return np.isnan(self.prompt.sum(1, dtype=np.float32) + self.output.sum(1, dtype=np.float32))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from strop.reward.features.cache import cached
-from strop.reward.features.source import Example, Vectors
+from strop.reward.features.source import Block, Example, Vectors
 from strop.store import Store
 
 BUCKETS = 512
@@ -54,7 +54,7 @@ class Surface:
         shapes = cached(
             cache, self.identity, examples, prompts, lambda new: np.array([shape(*e) for e in new])
         )
-        return Vectors(words, shapes, ((BUCKETS, shapes.shape[1]),))
+        return Vectors(words, shapes, (Block(BUCKETS, shapes.shape[1], 1),))
 
 
 def wording(prompt: str) -> np.ndarray:

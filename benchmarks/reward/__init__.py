@@ -1,0 +1,1 @@
+"""Reward-model accuracy and speed beside the alternatives: `make bench-reward`."""
