@@ -99,9 +99,8 @@ def _stand_in(call: Call) -> Say | str:
 def _failed_conversation(destination: Path) -> Path:
     """A home of Hermes's own making, with one conversation in which a command failed."""
     case = next(case for case in CASES.values() if case.solution == "cat ~/Desktop/plan.txt")
-    store = open_store(load_settings())
-    runner = agent_runner(store)
-    store.close()
+    with open_store(load_settings()) as store:
+        runner = agent_runner(store)
     assert isinstance(runner, HermesAgent)
     with sandbox() as box:
         runner.run_in(box, case, "", sample=0)

@@ -18,7 +18,8 @@ from strop.release.verdict import allowance, judge
 from strop.settings.agent import AgentSettings
 from strop.settings.gate import GateSettings
 
-HELD_OUT = [case for case in load_cases() if case.held_out]
+# Each is a cluster of its own already. Naming it saves working that out a million times.
+HELD_OUT = [case.model_copy(update={"group": case.id}) for case in load_cases() if case.held_out]
 # The spread, in log-odds, of cases' difficulty and of the patch's effect from case to case.
 AGENTS = {"noisy": (0.5, 0.0), "mixed": (1.5, 0.5), "steady": (4.0, 1.0)}
 

@@ -15,8 +15,5 @@ def benchmark_flow(goal: str | None = None) -> int | None:
     if not (settings.agent.benchmarks or settings.agent.target):
         return None
     cases = task(load_cases)(settings.agent.benchmarks)
-    store = open_store(settings)
-    try:
+    with open_store(settings) as store:
         return task(benchmark_guidance)(store, cases).id
-    finally:
-        store.close()

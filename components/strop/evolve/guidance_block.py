@@ -68,7 +68,6 @@ def _rules(writer: ChatModel, tag: str, earlier: list[str], results: list[Result
             causes[result.cause].append(result)
     prompt = render(
         "behaviour/rules",
-        category=tag,
         earlier=earlier,
         causes=sorted(causes.items(), key=lambda cause: -len(cause[1])),
         toolless=[r.case for r in results if r.case.validator.type == "no_tool_used" and r.score],
