@@ -10,8 +10,8 @@ from strop.errors import InputError
 from strop.pairs import cells
 from strop.pairs.files import read_rows
 from strop.pairs.records import Output, Prompt, Record, Split
-from strop.pairs.rows import OTHER_NAMES, _messages
-from strop.pairs.saving import _unfit, save
+from strop.pairs.rows import OTHER_NAMES, chat_messages
+from strop.pairs.saving import save, unfit
 from strop.sharpen.checks import CHECKS, Check, parse_checks
 from strop.store import Store
 
@@ -39,7 +39,7 @@ def read_tasks(path: Path) -> list[Task]:
         if "prompt" not in row:
             raise InputError(f"{where}: it has no prompt. Its columns are {', '.join(given)[:200]}.")
         group, agent = (cells.text(row.get(name, "")).strip() for name in ("group", "agent"))
-        prompt = Prompt.of(_messages(row["prompt"]) or cells.text(row["prompt"]), group or None, agent)
+        prompt = Prompt.of(chat_messages(row["prompt"]) or cells.text(row["prompt"]), group or None, agent)
         outputs = (cells.text(row["output"]),) if "output" in row else ()
         tasks.append(checked(Task(prompt, parse_checks(row.get("checks", ()), where), outputs), where))
     if not tasks:
@@ -49,7 +49,7 @@ def read_tasks(path: Path) -> list[Task]:
 
 def checked(task: Task, where: str) -> Task:
     """Refuse a task that could not be stored, before any tokens are spent on it."""
-    if reason := _unfit(Record(task.prompt, tuple(map(Output, task.outputs)))):
+    if reason := unfit(Record(task.prompt, tuple(map(Output, task.outputs)))):
         raise InputError(f"{where}: {reason}.")
     return task
 

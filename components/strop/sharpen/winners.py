@@ -58,7 +58,7 @@ def similar_answers(store: Store, count: int) -> Callable[[Prompt], list[Example
         return lambda prompt: []
     embedder = Embedder(store.settings.features.embedding)
     embedder.embed([winner.prompt.text for winner in known.values()], store)
-    model = key(embedder._cached_identity(store))
+    model = key(embedder.cached_identity(store))
 
     def search(prompt: Prompt) -> list[Example]:
         vector = HalfVector(embedder.embed([prompt.text])[0]).to_text()
