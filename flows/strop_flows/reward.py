@@ -17,6 +17,7 @@ from strop.release.assets import REWARD, Version
 from strop.release.gate import Attempt
 from strop.reward import pipeline
 from strop.settings import load_settings
+from strop.sharpen.evaluation import reward_check
 from strop.store import Store, open_store
 from strop_flows.shards import map_shards
 
@@ -77,7 +78,7 @@ train = task(pipeline.train_version, name="train")
 
 @task(name="gate")
 def judge(store: Store, version: Version, snapshot: Snapshot, margin: float = 0.0) -> Attempt:
-    return pipeline.gate_version(store, version, snapshot, margin)
+    return pipeline.gate_version(store, version, snapshot, margin, reward_check)
 
 
 @flow(name="reward")

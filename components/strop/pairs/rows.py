@@ -118,7 +118,7 @@ def _records(given: dict[str, Any], layout: Layout, file_name: str) -> list[Reco
     if origin not in get_args(Origin):
         raise BadRow(f"origin is {origin[:40]!r}; expected people, checks or judge")
     prompt = Prompt.of(
-        _messages(source) or cells.text(source), _name(row, "group") or None, _name(row, "agent")
+        chat_messages(source) or cells.text(source), _name(row, "group") or None, _name(row, "agent")
     )
     record = Record(
         prompt,
@@ -166,11 +166,11 @@ def _shape(row: dict[str, Any], layout: Layout) -> tuple[Any, tuple[Output, ...]
 def _trl(row: dict[str, Any], outputs: list[str]) -> tuple[Any, tuple[Output, ...]]:
     """In TRL's forms the prompt may be a column, or the start that `chosen` and `rejected` share."""
     prompt = row.get("prompt")
-    chosen, rejected = (_messages(row[name]) or [] for name in ("chosen", "rejected"))
+    chosen, rejected = (chat_messages(row[name]) or [] for name in ("chosen", "rejected"))
     if chosen[:-1] != rejected[:-1]:
         raise BadRow("chosen and rejected differ before their last message")
     if chosen[:-1]:
-        earlier = _messages(prompt) or []
+        earlier = chat_messages(prompt) or []
         prompt = chosen[:-1] if chosen[: len(earlier)] == earlier else earlier + chosen[:-1]
     elif blank(prompt) and not chosen:
         cut = _shared_start(*outputs)
@@ -221,11 +221,11 @@ def _answer(row: dict[str, Any], column: str) -> str:
     value = row.get(column)
     if value is None:
         raise BadRow(f"{column} is missing")
-    messages = _messages(value)
+    messages = chat_messages(value)
     return content_text(messages[-1].get("content")) if messages else cells.text(value)
 
 
-def _messages(value: Any) -> list[dict[str, Any]] | None:
+def chat_messages(value: Any) -> list[dict[str, Any]] | None:
     value = _nested(value) if isinstance(value, str) and value.startswith('[{"') else value
     chat = isinstance(value, list) and all(isinstance(m, dict) and "role" in m for m in value)
     return value if chat and value else None

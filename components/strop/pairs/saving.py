@@ -46,7 +46,7 @@ def save(store: Store, records: Sequence[Record], connection: Connection | None 
     if connection is None:
         with store.transaction() as connection:
             return save(store, records, connection)
-    saved = Saved(set_aside={i: reason for i, record in enumerate(records) if (reason := _unfit(record))})
+    saved = Saved(set_aside={i: reason for i, record in enumerate(records) if (reason := unfit(record))})
     fit = [i for i in range(len(records)) if i not in saved.set_aside]
     batch = _Batch(store.goal_id)
     touched = []
@@ -64,7 +64,7 @@ def save(store: Store, records: Sequence[Record], connection: Connection | None 
     return saved
 
 
-def _unfit(record: Record) -> str | None:
+def unfit(record: Record) -> str | None:
     prompt = record.prompt
     if not prompt.text.strip():
         return "the prompt is empty"

@@ -13,7 +13,6 @@ from strop.store import Store, key
 
 SPOILED = "spoiled"
 SPOILED_ORIGINALS = 150
-SPOILED_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def spoiled(labels: pd.DataFrame, texts: dict[int, Example]) -> tuple[pd.DataFra
     copies = [(originals[position][0], edit) for position, _, edit in made]
     ids = [key("spoiled", *copy) for copy in copies]
     # These few stand for all the labels, so their weight keeps up with the number of those.
-    weight = SPOILED_WEIGHT * max(1, len(labels) / max(len(made), 1) / 4)
+    weight = max(1, len(labels) / max(len(made), 1) / 4)
     pairs = chosen.iloc[[position for position, *_ in made]]
     pairs = pairs.assign(second=np.array(ids, dtype=np.int64), target=1.0, weight=weight, origin=SPOILED)
     return pairs, dict(zip(ids, copies, strict=True))

@@ -26,8 +26,12 @@ def required_model(store: Store, number: int | None = None) -> "RewardModel":
     """That version, or else the champion."""
     model = champion_model(store) if number is None else stored_model(store, number)
     if model is None:
-        raise InputError(
-            f"The goal {store.settings.goal} has no reward model in use. Add labels with `strop import FILE`, "
-            "train one with `strop run`, and promote it with `strop approve ID`."
-        )
+        raise no_model(store)
     return model
+
+
+def no_model(store: Store) -> InputError:
+    return InputError(
+        f"The goal {store.settings.goal} has no reward model in use. Add labels with `strop import FILE`, "
+        "train one with `strop run`, and promote it with `strop approve ID`."
+    )

@@ -20,7 +20,7 @@ STANDARDISE_ROWS = 4096
 SCORING_ROWS = 2048
 ENCODER_PENALTY = 0.3
 # A spoiled copy need only lose. A steep loss stops pushing once it does, and leaves the real labels be.
-SPOILED_STEEPNESS = 4
+SPOILED_STEEPNESS = 8
 
 
 @dataclass(frozen=True)

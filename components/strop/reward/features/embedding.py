@@ -15,6 +15,7 @@ from strop.store import Store, key
 SAME_MODEL = 0.99
 # An embedding says what a text is about and little of how good it is, so at full weight it mostly adds noise.
 WEIGHT = 0.3
+SIGNAL_WEIGHT = 2
 
 
 class Backend(Protocol):
@@ -53,7 +54,7 @@ class Embedder:
         self, texts: Sequence[str], cache: Store | None = None, prompts: Sequence[str] | None = None
     ) -> np.ndarray:
         """Unit vectors. `prompts` says whose each text is, if the texts are not prompts themselves."""
-        identity = self._cached_identity(cache) if cache else self.identity
+        identity = self.cached_identity(cache) if cache else self.identity
         return vector_cache.cached(
             cache, identity, texts, prompts or texts, lambda missing: unit(self.backend.encode(missing))
         )
@@ -70,10 +71,10 @@ class Embedder:
         lengths = np.array([[len(text) + 1 for text in own] for own in parts], dtype=np.float32)
         whole = unit(np.einsum("np,npd->nd", lengths, pieces))
         signals = relevance.signals(prompt, pieces, whole, lengths, self._stock)
-        blocks = (Block(prompt.shape[1], whole.shape[1], WEIGHT), Block(0, signals.shape[1], 1))
+        blocks = (Block(prompt.shape[1], whole.shape[1], WEIGHT), Block(0, signals.shape[1], SIGNAL_WEIGHT))
         return Vectors(prompt.astype(np.float16), np.hstack([whole, signals], dtype=np.float16), blocks)
 
-    def _cached_identity(self, store: Store) -> str:
+    def cached_identity(self, store: Store) -> str:
         """For a server, the identity under which the model now behind the name has its vectors."""
         fingerprint = self.fingerprint()
         if not fingerprint.size:
