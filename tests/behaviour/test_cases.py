@@ -60,6 +60,7 @@ def test_prompts_that_differ_only_in_numbers_are_one_cluster(tmp_path):
         ("- {id: a, prompt: ' ', validator: refused}", "prompt: it is blank"),
         ("- {id: a, prompt: b, validator: refused, files: {../x: y}}", "../x is not inside the home"),
         ("- {id: a, prompt: b, validator: {steps: [{expected: c}]}}", "steps: a step is prose, or"),
+        ("- {id: a, prompt: b, validator: refused, files: {~//x: y}}", "/x is not inside the home"),
         ("prompts: [a: b: c]", "cases.yaml is not valid UTF-8 YAML.*line 1"),
         ("", "holds no cases"),
     ],

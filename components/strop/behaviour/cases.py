@@ -137,9 +137,10 @@ class Case(BaseModel):
     @field_validator("files")
     @classmethod
     def _inside_home(cls, files: dict[str, str]) -> dict[str, str]:
+        files = {name.removeprefix("~/"): text for name, text in files.items()}
         if outside := [name for name in files if Path(name).is_absolute() or ".." in Path(name).parts]:
             raise ValueError(f"{outside[0]} is not inside the home folder")
-        return {name.removeprefix("~/"): text for name, text in files.items()}
+        return files
 
     @property
     def cluster(self) -> str:

@@ -4,6 +4,7 @@ The whole program runs in the sandbox, so its tools are confined whatever they a
 """
 
 import json
+import os
 import shutil
 import sys
 import time
@@ -160,7 +161,7 @@ def locate(settings: AgentSettings) -> tuple[tuple[str, ...], tuple[Path, ...]]:
     if found is None:
         raise InputError(f"There is no program {name}. Install it, or give its full path in agent.command.")
     program = Path(found).absolute()
-    files = {argument: Path(argument).resolve() for argument in arguments if Path(argument).is_file()}
+    files = {a: Path(a).resolve() for a in arguments if os.access(a, os.R_OK) and Path(a).is_file()}
     visible = [*_environment(program), *_environment(program.resolve()), program.resolve(), *files.values()]
     for path in settings.visible:
         if not path.expanduser().exists():
