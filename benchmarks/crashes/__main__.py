@@ -13,7 +13,7 @@ from prefect.client.orchestration import get_client
 
 from benchmarks.crashes import victim
 from benchmarks.crashes.trial import ENVIRONMENT, Trial, poor_champion
-from benchmarks.workspace import ROOT, write_results
+from benchmarks.workspace import write_results
 from strop.settings import load_settings
 from strop.store import Store, open_store
 from strop_flows.cli.terminal import console, print_table
@@ -72,7 +72,7 @@ def main() -> int:
         del os.environ[name]
     with tempfile.TemporaryDirectory() as home:
         os.chdir(home)
-        os.environ.update(ENVIRONMENT, STROP_HOME=home, PYTHONPATH=str(ROOT))
+        os.environ.update(ENVIRONMENT, STROP_HOME=home, PYTHONPATH=os.pathsep.join(sys.path))
         settings = load_settings()
         try:
             with open_store(settings) as store, orchestrated(settings):

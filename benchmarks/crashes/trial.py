@@ -45,7 +45,7 @@ class Trial:
 
     @classmethod
     def prepare(cls, store: Store, goal: str, champion: assets.Files) -> "Trial":
-        store = store.changed(goal=goal)
+        store = store.changed(goal=goal, gate={"approval": "manual"})
         promote(store, assets.REWARD, champion)
         decisions.reconcile(store)
         folder = store.settings.folder(f"trial {goal}")
