@@ -10,7 +10,8 @@ from typing import Any
 from pydantic_core import to_json
 
 from strop.settings import Settings
-from strop.store import Store, embedded, open_store
+from strop.store import Store, open_store
+from strop_flows.stack import services
 
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = ROOT / ".cache" / "benchmarks"
@@ -35,7 +36,7 @@ def cached_store(name: str) -> Iterator[Store]:
         yield store
     finally:
         store.close()
-        embedded.stop(settings)
+        services.stop(settings)
 
 
 def write_results(name: str, results: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,10 +18,9 @@ import requests
 import torch
 
 from benchmarks.reward.folds import HUMAN, Labelled, labelled
-from benchmarks.reward.ollama import MXBAI, serving_mxbai
 from benchmarks.reward.reference import MOST_PAIRS, train_reference
 from benchmarks.reward.rivals import ordered
-from benchmarks.workspace import data
+from benchmarks.workspace import CACHE, data
 from strop.llm.weights import checkpoint
 from strop.reward.corpus import liked, spoiled
 from strop.reward.evidence import PROBED_ORIGINALS
@@ -31,7 +31,9 @@ from strop.reward.loading import stored_model
 from strop.settings.reward import FeatureSettings
 from strop.store import Store, key
 from strop_flows.stack import processes
+from tests import real_ollama
 
+MXBAI = "mixedbread-ai/mxbai-embed-large-v1"
 SCORED = 2000
 
 
@@ -107,7 +109,8 @@ def _command_seconds(store: Store, preset: str) -> tuple[float, int]:
 
 
 def _reference_embedding(texts: list[str]) -> tuple[list[Any], float]:
-    with serving_mxbai() as url:
+    with tempfile.TemporaryDirectory(dir=CACHE) as home, real_ollama.serving(home) as url:
+        real_ollama.create(url, "mxbai", MXBAI)
 
         def embed(text: str) -> Any:
             reply = requests.post(f"{url}/api/embeddings", json={"model": "mxbai", "prompt": text})

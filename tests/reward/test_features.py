@@ -22,6 +22,7 @@ class Embedder(BaseHTTPRequestHandler):
         server = self.server
         texts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
         server.seen += texts
+        server.batches.append(tuple(texts))
         if any(len(text.replace(",", " , ").split()) > 512 for text in texts):
             return self.reply(400, {"error": "the input length exceeds the context length"})
         vectors = server.spoil(texts, [self.vector(text) for text in texts])
@@ -46,7 +47,9 @@ class Embedder(BaseHTTPRequestHandler):
 @pytest.fixture
 def server():
     with ThreadingHTTPServer(("127.0.0.1", 0), Embedder) as server:
-        vars(server).update(width=384, scale=1, weights="one", seen=[], spoil=lambda texts, vectors: vectors)
+        vars(server).update(
+            width=384, scale=1, weights="one", seen=[], batches=[], spoil=lambda texts, vectors: vectors
+        )
         server.settings = {
             "backend": "ollama",
             "model": "bag",
@@ -75,7 +78,7 @@ def test_any_width_is_cached_and_read_back_the_same(store, server, width, backen
 def test_texts_past_the_servers_context_are_read_in_pieces(store, server):
     vectors = features(server).vectors([("p", PROSE * 250), ("p", "1,2," * 1000), ("p", "short")], store)
     assert not vectors.failed().any()
-    assert len(server.seen) < 100
+    assert len(server.batches) < 50
 
 
 @pytest.mark.parametrize("source", ["reader", "embedding"])

@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
@@ -13,8 +14,6 @@ from strop.settings import load_settings
 
 
 class Scorer(PythonModel):
-    _skip_type_hint_validation = True
-
     def load_context(self, context: Any) -> None:
         files = {name: Path(path).read_bytes() for name, path in context.artifacts.items()}
         if {
@@ -23,7 +22,7 @@ class Scorer(PythonModel):
             raise ServiceError("This reward model's files were altered, so it is refused.")
         self.model = RewardModel.from_files(files, None, load_settings().features.embedding)
 
-    def predict(self, context: Any, model_input: Any, params: Any = None) -> Any:
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> Any:
         """A score for each row of a table with the columns `prompt` and `output`."""
         return self.model.score(list(zip(model_input["prompt"], model_input["output"], strict=True))).values
 

@@ -14,13 +14,23 @@ from strop.pairs.rows import Layout, read_records
 from strop.pairs.saving import save
 from strop.release import assets, ledger
 from strop.release.gate import Attempt
+from strop.reward.loading import champion_model
 from strop.settings import load_settings
 from strop.store import Store, open_store
-from strop_flows.cli.terminal import DEFAULTS, Options, attempt_fields, console, print_json, print_next
+from strop_flows.cli.terminal import (
+    DEFAULTS,
+    Options,
+    attempt_fields,
+    console,
+    print_attempt,
+    print_json,
+    print_next,
+)
 from strop_flows.orchestration import orchestrated, start_early
 from strop_flows.stack import services
 
 SAMPLE = Path(__file__).parents[1] / "sample" / "tasks.jsonl"
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FIRST_SHARE = 0.2
 PROMPT = "Describe a lighthouse in one short sentence. Do not use any commas."
 
@@ -42,12 +52,12 @@ def demo(*, options: Options = DEFAULTS) -> None:
             attempts.append(_decide(store, control_flow().attempt))
             _step("3. Train on their real labels")
             attempts.append(_decide(store, reward_flow().attempt))
-        _step("4. Sharpen an answer from a small local model")
-        sharpened = _sharpen()
-        _step("5. Roll back")
+        _step("4. Roll back")
         if assets.champions(store):
             entry = decisions.rollback(store, assets.REWARD.name, "demo")
             console.print(f"Version {entry.version} is out; the champion is {entry.other or 'none'}.")
+        _step("5. Sharpen an answer from a small local model")
+        sharpened = _sharpen(store)
         summary = {
             "champions": assets.champions(store),
             "ledger": ledger.history(store),
@@ -88,6 +98,20 @@ def _own_home() -> Iterator[Store]:
         os.chdir(folder)
         os.environ.clear()
         os.environ.update(environment)
+
+
+def _sharpen(store: Store) -> dict[str, Any]:
+    from strop.sharpen.results import sharpen_prompt
+
+    store = store.changed(
+        chat={"model": MODEL, "max_tokens": 48}, sharpen={"mode": "best_of_n", "samples": 8}
+    )
+    result = sharpen_prompt(store, champion_model(store), PROMPT)
+    console.print(
+        f"Prompt:       {PROMPT}\nFirst answer: {result.candidates[0].text}\nChosen:       {result.output}"
+    )
+    console.print(result.reason)
+    return {"output": result.output, "improved": result.improved, "tokens": result.tokens}
 
 
 def _step(title: str) -> None:
