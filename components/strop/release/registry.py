@@ -33,7 +33,9 @@ def register(
         if not client.search_registered_models(f"name = '{name}'"):
             client.create_registered_model(name, tags={"kind": asset.kind})
         registered = client.create_model_version(name, model_uri, run_id)
-        return add_version(store, asset, files, details or {}, run_id, str(registered.version))
+        version = add_version(store, asset, files, details or {}, run_id, str(registered.version))
+    client.update_run(run_id, name=f"{client.get_run(run_id).info.run_name} {version.number}")
+    return version
 
 
 def follow_champions(store: Store) -> None:

@@ -37,7 +37,7 @@ def connect(store: Store) -> Any:
     import mlflow
 
     for name in ("mlflow", "alembic", "psycopg"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     uri, own = tracking_uri(store), os.environ.get(URI_VARIABLE)
     if mlflow.get_tracking_uri() != uri:
         _prepare_schema(store, uri)
@@ -72,7 +72,10 @@ def run(store: Store, name: str) -> Iterator[str]:
         ) as active:
             yield active.info.run_id
     except MlflowException as error:
-        raise ServiceError(f"MLflow failed: {error.message[:300]} Check {URI_VARIABLE}.") from error
+        cause = error.message.partition("\n")[0][:300].rstrip(".")
+        raise ServiceError(
+            f"MLflow failed: {cause}. `strop doctor` checks its server and database."
+        ) from error
 
 
 def log_estimates(estimates: dict[str, Estimate]) -> None:
