@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -15,11 +16,8 @@ def signals(outputs: Sequence[str], values: np.ndarray) -> np.ndarray:
     """One row of SIGNALS for each output, centred on the set. Two outputs always agree equally."""
     if len(outputs) < 3:
         return np.zeros((len(outputs), len(SIGNALS)))
-    terms = [TERM.findall(output.lower()) for output in outputs]
     others = (1 - np.eye(len(outputs))) / (len(outputs) - 1)
-    words = _overlap([set(own) for own in terms])
-    numbers = _overlap([{term for term in own if term[0].isdigit()} for own in terms])
-    ending = _overlap([set(own[-1:]) for own in terms])
+    words, numbers, ending = map(_overlap, zip(*map(_terms, outputs), strict=True))
     trust = others * np.exp(np.maximum(values - values.max(), -20))
     found = [
         (words * others),
@@ -46,5 +44,16 @@ def fit_weights(gaps: np.ndarray, leads: np.ndarray, target: np.ndarray, weight:
     return found
 
 
-def _overlap(sets: list[set[str]]) -> np.ndarray:
-    return np.array([[len(a & b) / max(len(a | b), 1) for b in sets] for a in sets])
+# Adaptive sampling asks again after every new candidate.
+@lru_cache(maxsize=256)
+def _terms(output: str) -> tuple[set[str], set[str], set[str]]:
+    terms = TERM.findall(output.lower())
+    return set(terms), {term for term in terms if term[0].isdigit()}, set(terms[-1:])
+
+
+def _overlap(sets: Sequence[set[str]]) -> np.ndarray:
+    """The Jaccard index of every two sets."""
+    shared = np.array([[len(a & b) for b in sets[:i]] + [0] * (len(sets) - i) for i, a in enumerate(sets)])
+    sizes = np.array([len(own) for own in sets])
+    shared += shared.T
+    return shared / np.maximum(sizes[:, None] + sizes - shared, 1)
