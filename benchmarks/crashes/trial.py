@@ -34,6 +34,7 @@ FORKS.set_forkserver_preload(
         "mlflow.store.tracking.sqlalchemy_store",
         "great_expectations",
         "strop.reward.report",
+        "torch._dynamo",
     ]
 )
 
