@@ -78,12 +78,10 @@ async def feedback(request: Request, service: Running) -> Json:
 
 
 @router.delete("/v1/responses/{response_id}")
-async def forget(response_id: str, service: Running) -> Forgotten:
+async def forget(response_id: bodies.Name, service: Running) -> Forgotten:
     await service.stored(service.journal.flush)
-    forgotten = response_id.isprintable() and await service.stored(
-        forget_response, service.store, response_id
-    )
-    if not (forgotten and forgotten.prompts):
+    forgotten = await service.stored(forget_response, service.store, response_id)
+    if not forgotten.prompts:
         raise Refusal(404, f"There is no stored response {response_id}.")
     return forgotten
 

@@ -62,7 +62,7 @@ def listen(settings: ServeSettings) -> socket.socket:
         listener = socket.create_server((settings.host, settings.port), family=family)
     except OSError as error:
         raise InputError(
-            f"Cannot listen on {settings.host}, port {settings.port}: {error.strerror.partition(' (')[0]}. "
+            f"Cannot listen on {settings.host}, port {settings.port}: {str(error.strerror).partition(' (')[0]}. "
             "If `strop up` is running, it already serves there; otherwise choose another with --port."
         ) from error
     # Connections inherit this. Without it a response's body waits 40 ms behind its headers.

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 MAX_OUTPUTS = 256
-Name = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
-Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+NO_NUL = r"^[^\x00]*$"
+Name = Annotated[str, Field(max_length=200, pattern=NO_NUL)]
+Text = Annotated[str, Field(pattern=NO_NUL)]
 
 
 class Part(BaseModel):

@@ -36,4 +36,5 @@ def flattened(vectors: np.ndarray, owners: list[int]) -> np.ndarray:
     np.add.at(totals, index, vectors)
     left, strengths, _ = np.linalg.svd(vectors - (totals / sizes[:, None])[index], full_matrices=False)
     places = left[:, :2] * strengths[:2]
-    return places / np.maximum(np.abs(places).max(axis=0), 1e-3)
+    # Squeezed at the edges, so that one outlier does not crowd the rest into the middle.
+    return np.tanh(places / (2.5 * places.std(axis=0) + 1e-6))

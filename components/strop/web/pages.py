@@ -2,6 +2,7 @@
 
 import getpass
 import random
+import threading
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
@@ -14,13 +15,15 @@ from strop.release import ledger
 from strop.sharpen.leaderboard import leaderboard
 from strop.store import Store
 from strop.web import overview, reviews
+from strop.web.bodies import NO_NUL
 from strop.web.charts import Axis
 from strop.web.dossiers import dossier
 from strop.web.rendering import html
 from strop.web.service import Running, Service
 
 router = APIRouter()
-NO_NUL = r"^[^\x00]*$"
+# Panels that run a model take turns, so a reload finds the first visit's vectors cached.
+_modelling = threading.Lock()
 Typed = Annotated[str, Form(max_length=1000, pattern=NO_NUL)]
 
 
@@ -33,14 +36,14 @@ class Visit:
     """The query that every link keeps: the goal, if it is not the server's own."""
 
     def page(self, title: str, **values: Any) -> Response:
-        goal = self.store.settings.goal
+        goal, stored = self.store.settings.goal, self.store.query("select name from goals")
         return html(
             title.lower(),
             title=title,
             person=self.person,
             query=f"?{urlencode(self.kept)}" if self.kept else "",
             goal=goal,
-            goals=sorted({goal, *(row["name"] for row in self.store.query("select name from goals"))}),
+            goals=sorted({goal, self.service.store.settings.goal, *(row["name"] for row in stored)}),
             waiting=len(ledger.pending(self.store)),
             Axis=Axis,
             **values,
@@ -80,12 +83,14 @@ def show_overview(visit: Visiting) -> Response:
 
 @router.get("/panels/agreement")
 def show_agreement(visit: Visiting) -> Response:
-    return html("agreement", agreement=overview.agreement(visit.store))
+    with _modelling:
+        return html("agreement", agreement=overview.agreement(visit.store))
 
 
 @router.get("/panels/map")
 def show_map(visit: Visiting) -> Response:
-    sources, points = overview.output_map(visit.store)
+    with _modelling:
+        sources, points = overview.output_map(visit.store)
     return html("map", sources=sources, points=points)
 
 
