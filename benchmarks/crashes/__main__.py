@@ -65,7 +65,7 @@ def measure(store: Store, targets: list[victim.Target], stages: list[str]) -> di
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--targets", nargs="*", default=["run", "run", "postgres", "postgres", "worker"])
+    parser.add_argument("--targets", nargs="*", default=["postgres", "worker", "run", "postgres", "run"])
     parser.add_argument("--stages", nargs="+", default=list(victim.STAGES), choices=victim.STAGES)
     arguments = parser.parse_args()
     for name in [n for n in os.environ if n.startswith(("STROP_", "PREFECT_API_", "MLFLOW_TRACKING_"))]:

@@ -23,7 +23,8 @@ from tests.reward.toy import QUICK, toy_example, toy_records, train_attempt
 
 PAIRS = 200
 ENVIRONMENT = {f"STROP_{name.upper()}": json.dumps(values) for name, values in QUICK.items()} | {
-    "STROP_GATE__APPROVAL": "automatic"
+    "STROP_TRAIN__EPOCHS": "2",
+    "STROP_GATE__APPROVAL": "automatic",
 }
 # Each run is forked from a process that has done the imports, which would otherwise be most of its cost.
 FORKS = multiprocessing.get_context("forkserver")
@@ -66,7 +67,7 @@ class Trial:
         with _writing(self.store) as acknowledged:
             while going():
                 embedded.start(self.store.settings)
-                time.sleep(0.3)
+                time.sleep(0.5)
         embedded.start(self.store.settings)
         self.store.pool.check()
         broken = [] if (self.folder / "killed").exists() else ["the kill never went off"]
@@ -129,7 +130,7 @@ def _writing(store: Store) -> Iterator[list[int]]:
     store, acknowledged, done = store.changed(goal="traffic"), [], threading.Event()
 
     def write() -> None:
-        while not done.wait(0.1):
+        while not done.wait(0.3):
             prompt = Prompt(f"Asked at {time.time_ns()}")
             with suppress(ServiceError):
                 save(store, [Record(prompt, (Output("Answered."),))])

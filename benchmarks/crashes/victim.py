@@ -1,5 +1,6 @@
 """The real commands and flow, with a SIGKILL that goes off during one stage."""
 
+import gc
 import os
 import pkgutil
 import sys
@@ -46,6 +47,8 @@ class Kill:
 
 def commands(folder: Path, goal: str, kill: Kill | None, timed: bool = False) -> None:
     """`strop import`, then `strop run`. Files in the folder tell what was acknowledged, killed and timed."""
+    # A collection would touch, and so copy, all that this process shares with the one it was forked from.
+    gc.freeze()
     sys.stdout = sys.stderr = (folder / f"output-{os.getpid()}.txt").open("w", buffering=1)
     for stage in STAGES if timed else []:
         _wrap(stage, _timer(folder / f"{stage}.seconds"))

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks.gate import promotions, rollbacks
+from strop.pairs.records import Output, Prompt, Record
+from strop.pairs.saving import save
 from strop.release import assets, ledger, monitor, registry, tracking
 from strop.release.monitor import Observation
 from tests.release.versions import promote, propose
@@ -44,6 +46,28 @@ def test_with_roll_back_off_the_champion_stays(store, promotion):
     assert assets.champions(store) == {"reward": 2}
 
 
+def test_a_policy_is_rolled_back_on_feedback_from_the_conversations_drawn_between_the_two(store):
+    promote(store, assets.POLICY, {"policy.json": b"{}"})
+    (promotion,) = monitor.promotions(store)
+    save(store, [Record(Prompt("Hello?"), (Output("Hi."),))])
+    store.query(
+        """insert into responses
+           select n, goal_id, outputs.id, n / 2, 0, '', '{}', jsonb_build_object('policy', jsonb_build_object(
+                      'promotion', %s::int, 'share', 0.1,
+                      'arm', case when n / 2 %% 10 = 0 then 'predecessor' else 'champion' end)), '', 0
+           from generate_series(0, 599) n, outputs join prompts on prompts.id = prompt_id""",
+        [promotion.id],
+    )
+    store.query(
+        """insert into feedback select id, '', 'rating', (arms #>> '{policy,arm}' = 'predecessor')::int
+           from responses"""
+    )
+    found = monitor.look(store, promotion, monitor.trial_observations(store, promotion))
+
+    assert (found.champion.n, found.predecessor.n, found.rolled_back) == (270, 30, True)
+    assert assets.champions(store) == {}
+
+
 def test_bad_feedback_on_both_arms_is_no_evidence_against_the_champion():
     thumbs_down = [
         Observation(i, None, 0, 0.1) if i % 10 == 0 else Observation(i, 0, None, 0.1) for i in range(3000)
@@ -52,7 +76,7 @@ def test_bad_feedback_on_both_arms_is_no_evidence_against_the_champion():
     assert monitor.evidence_against(thumbs_down).max() < 2
 
 
-@pytest.mark.parametrize("kind", [{}, {"clustered": True}, {"served": True, "per_hour": 15}])
+@pytest.mark.parametrize("kind", [{}, {"clustered": True}, {"served": True, "per_hour": 10}])
 def test_720_looks_rarely_roll_back_an_equal_champion_and_catch_a_ten_point_drop(kind):
     def share_rolled_back(drop, trials):
         scenario = rollbacks.Scenario("", drop, **kind)

@@ -1,13 +1,17 @@
-import os
 import threading
 
+import psutil
 import pytest
 from distributed import LocalCluster
 from prefect import flow, task
 
 from strop.errors import InputError
+from strop.pairs.saving import save
+from strop.release import assets
+from strop.reward import pipeline
+from strop_flows.reward import reward_flow
 from strop_flows.shards import map_shards
-from tests.operations.shard_work import killing_its_worker_once, squared_by_postgres
+from tests.reward.toy import QUICK, toy_records
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
@@ -32,28 +36,50 @@ def test_no_shard_starts_after_one_has_failed(store):
 
     def note(store, number):
         started.append(number)
-        return squared_by_postgres(store, number)
+        if number < 0:
+            raise InputError(f"{number} is negative.")
 
     with pytest.raises(InputError, match="-1 is negative"):
         in_a_flow(store, note, [1, -1, 2])
     assert started == [1, -1]
 
 
-def test_two_dask_workers_give_the_local_results_and_survive_losing_one(store):
-    local = [square for square, _ in in_a_flow(store, squared_by_postgres, range(12))]
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
-        remote = store.changed(stack={"dask": cluster.scheduler_address})
-        squares, processes = zip(*in_a_flow(remote, squared_by_postgres, range(12)), strict=True)
-        with pytest.raises(InputError, match="-1 is negative"):
-            in_a_flow(remote, squared_by_postgres, [1, -1])
-        after_loss = [square for square, _ in in_a_flow(remote, killing_its_worker_once, range(12))]
+def test_a_run_on_two_dask_workers_trains_the_local_model_even_when_one_is_killed(store, server, monkeypatch):
+    monkeypatch.setattr(pipeline, "SHARD", 64)
+    save(store, toy_records())
+    changes = {"train": QUICK["train"], "features": {"preset": "fast", "embedding": server.settings}}
+    local = reward_flow(changes=changes).attempt
+    store.query("truncate features")
 
-    assert local == [0, 1, 4, 9, 16, 25, 36, 49, 64, 81, 100, 121] == list(squares) == after_loss
-    assert len(set(processes) - {os.getpid()}) == 2
-    assert (store.settings.home / "shards" / "killed").exists()
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        workers = [psutil.Process(nanny.pid) for nanny in cluster.workers.values()]
+        killed = []
+        for nanny in cluster.workers.values():
+            nanny.close_gracefully()  # so that it does not replace the worker
+
+        def kill_the_caller_once(texts, vectors):
+            if len(texts) > 3 and not killed:
+                killed.append(
+                    next(
+                        w
+                        for w in workers
+                        if any(c.raddr[1:] == (server.server_port,) for c in w.net_connections())
+                    )
+                )
+                killed[0].kill()
+            return vectors
+
+        server.spoil = kill_the_caller_once
+        remote = reward_flow(changes=changes | {"stack": {"dask": cluster.scheduler_address}}).attempt
+
+    assert len(killed) == 1
+    assert (
+        assets.version(store, "reward", remote.version).hashes
+        == assets.version(store, "reward", local.version).hashes
+    )
 
 
 def test_a_cluster_elsewhere_is_refused_while_the_database_is_private(store):
     remote = store.changed(database_url=None, stack={"dask": "tcp://cluster.invalid:8786"})
     with pytest.raises(InputError, match="STROP_DATABASE_URL"):
-        map_shards(remote, squared_by_postgres, [1])
+        map_shards(remote, print, [1])
