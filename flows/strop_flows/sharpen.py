@@ -1,5 +1,6 @@
 """Tune a policy or a prompt, and evaluate sharpening on held-out prompts."""
 
+from functools import partial
 from typing import Any
 
 from prefect import flow, get_run_logger, task
@@ -11,13 +12,15 @@ from strop.release import schedules, tracking
 from strop.release.gate import Attempt
 from strop.settings import load_settings
 from strop.sharpen import evaluation, fewshot, leaderboard, tuning
-from strop.sharpen.grading import held_out_exam
+from strop.sharpen.grading import Exam, held_out_exam, record_replies
 from strop.sharpen.leaderboard import Standing
-from strop.sharpen.policy import champion_policy, mode_policy
+from strop.sharpen.policy import Policy, champion_policy, mode_policy
 from strop.sharpen.toolkit import Toolkit, traced
-from strop.store import open_store
+from strop.store import Store, open_store
+from strop_flows.shards import map_shards
 
 Changes = dict[str, Any] | None
+SHARD = 16
 
 
 @flow(name="tune")
@@ -26,10 +29,12 @@ def tune_flow(goal: str | None = None, changes: Changes = None) -> tuple[tuning.
     with open_store(load_settings(goal).changed(**changes or {})) as store:
         with tracking.run(store, "tune") as run_id, traced(store, "tune"):
             toolkit = Toolkit.of(store)
-            tuned = task(tuning.learn_policy, name="learn")(store, toolkit)
+            sampling = Policy(samples=store.settings.sharpen.most_samples)
+            _generate_on_cluster(store, held_out_exam(store, toolkit, "validation"), sampling)
+            tuned = task(tuning.learn_policy)(store, toolkit)
             leaderboard.publish(store, "leaderboard", tuned.standings)
             create_markdown_artifact(leaderboard.markdown(tuned.standings), key="leaderboard")
-            attempt = task(tuning.gate_policy, name="gate")(store, toolkit, tuned.policy, run_id)
+            attempt = task(tuning.gate_policy)(store, toolkit, tuned.policy, run_id)
         decisions.reconcile(store)
         return tuned, attempt
 
@@ -51,7 +56,8 @@ def evaluation_flow(goal: str | None = None, changes: Changes = None) -> list[St
         exam = held_out_exam(store, Toolkit.of(store), "test")
         policy = mode_policy(store.settings.sharpen, champion_policy(store))
         with tracking.run(store, "sharpening evaluation"), traced(store, "sharpening evaluation"):
-            standings = task(evaluation.compare_strategies, name="compare")(store, exam, policy)
+            _generate_on_cluster(store, exam, policy, evaluation.sweep_policy(store))
+            standings = task(evaluation.compare_strategies)(store, exam, policy)
             leaderboard.publish(store, "evaluation", standings)
         create_markdown_artifact(leaderboard.markdown(standings), key="sharpening-evaluation")
         return standings
@@ -74,3 +80,11 @@ def weekly_flow() -> None:
             failures.append(f"{goal}: {error}")
     if failures:
         raise ServiceError(" ".join(failures))
+
+
+def _generate_on_cluster(store: Store, exam: Exam, *policies: Policy) -> None:
+    """With a Dask cluster, its workers make the calls, and the steps that follow replay them."""
+    if store.settings.stack.dask and store.settings.sharpen.replay:
+        shards = [exam.tasks[start : start + SHARD] for start in range(0, len(exam.tasks), SHARD)]
+        for policy in policies:
+            map_shards(store, partial(record_replies, policy), shards, description="Generating")

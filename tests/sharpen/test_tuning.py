@@ -9,7 +9,7 @@ from strop.settings.chat import LOCAL_MODEL
 from strop.sharpen import evaluation, fewshot, tuning
 from strop.sharpen.candidates import Candidate
 from strop.sharpen.checks import parse_checks
-from strop.sharpen.grading import held_out_exam
+from strop.sharpen.grading import held_out_exam, record_replies
 from strop.sharpen.leaderboard import leaderboard
 from strop.sharpen.policy import Policy, champion_policy
 from strop.sharpen.selection import Selector
@@ -155,3 +155,12 @@ def test_examples_from_training_winners_become_a_text_that_faces_the_gate(llm, s
     assert (text.count("by the model"), text.count("by a person")) == (2, 2)
     shown = {line.removeprefix("Task: ") for line in text.splitlines() if line.startswith("Task: ")}
     assert shown <= {task.prompt.text for task in stored_tasks(store, "train")}
+
+
+def test_what_a_clusters_worker_generates_is_replayed_by_the_evaluation(llm, store):
+    store = add_prompts(store)
+    exam, policy = held_out_exam(store, Toolkit.of(store), "test"), Policy(samples=2)
+    record_replies(policy, store, exam.tasks)
+    assert len(llm.calls) == 2 * 24
+    exam.play(policy)
+    assert len(llm.calls) == 2 * 24

@@ -3,12 +3,12 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from strop.llm import replay, traces, traffic
 from strop.llm.chat import Backend, Cancelled, ChatModel, Reply, Request, without_reasoning
@@ -21,8 +21,8 @@ POLL_SECONDS = 0.1
 
 # One limit for all of this process's models on a server.
 _slots: dict[tuple[str, int, bool], threading.Semaphore] = {}
-# One event for each `concurrently` that this thread works for, set when its results are no longer wanted.
-_abandoned: ContextVar[tuple[threading.Event, ...]] = ContextVar("abandoned", default=())
+# One for each `concurrently` that this thread works for, done when its results are no longer wanted.
+_abandoned: ContextVar[tuple[Future[None], ...]] = ContextVar("abandoned", default=())
 
 
 def chat_model(
@@ -38,7 +38,7 @@ def complete_all(model: ChatModel, requests: Sequence[Request]) -> list[Reply]:
 
 def concurrently(function: Callable[[T], R], items: Iterable[T], concurrency: int) -> Iterator[R]:
     """Results in order, from enough threads to keep a model busy. An error cancels the other calls."""
-    abandoned = threading.Event()
+    abandoned: Future[None] = Future()
 
     def work(item: T) -> R:
         _abandoned.set((*_abandoned.get(), abandoned))
@@ -50,7 +50,7 @@ def concurrently(function: Callable[[T], R], items: Iterable[T], concurrency: in
         for future in [pool.submit(copy_context().run, work, item) for item in items]:
             yield future.result()
     finally:
-        abandoned.set()
+        abandoned.set_result(None)
         pool.shutdown(cancel_futures=True)
 
 
@@ -103,7 +103,7 @@ class _Client:
     def _in_turn(self, request: Request) -> Reply:
         limit = (self.settings.address, self.concurrency, self.live)
         slots = _slots.setdefault(limit, threading.Semaphore(self.concurrency))
-        while not slots.acquire(timeout=POLL_SECONDS):
+        while not slots.acquire(timeout=POLL_SECONDS if request.cancelled else None):
             _stop_if_cancelled(request)
         try:
             patience = time.monotonic() + (0 if self.live else self.settings.yield_seconds)
@@ -125,8 +125,11 @@ class _Client:
         future = self._backend.submit(request)
         started = time.monotonic()
         try:
-            while not wait([future], POLL_SECONDS).done:
-                if give_way():
+            while not future.done():
+                # Threads that wake for nothing slow down a model in this process.
+                poll = POLL_SECONDS if request.cancelled or time.monotonic() < patience else None
+                awaited: list[Future[Any]] = [future, *_abandoned.get()]
+                if future not in wait(awaited, poll, FIRST_COMPLETED).done and give_way():
                     return None
             return replace(future.result(), seconds=time.monotonic() - started)
         finally:
@@ -134,5 +137,5 @@ class _Client:
 
 
 def _stop_if_cancelled(request: Request) -> None:
-    if (request.cancelled and request.cancelled()) or any(event.is_set() for event in _abandoned.get()):
+    if (request.cancelled and request.cancelled()) or any(signal.done() for signal in _abandoned.get()):
         raise Cancelled("The request was cancelled.")

@@ -34,7 +34,7 @@ class OpenAI:
         return json.dumps([self.settings.address, entry], sort_keys=True)
 
     def submit(self, request: Request) -> Future[Reply]:
-        body = {
+        body: dict[str, Any] = {
             "model": self.settings.model,
             "messages": list(request.messages),
             "max_tokens": request.max_tokens,

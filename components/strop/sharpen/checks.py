@@ -73,8 +73,8 @@ class Check(BaseModel):
         name = str(given.get("type")).strip().lower()
         if name not in RULES:
             raise ValueError(f"{name} is no type of check; they are {', '.join(RULES)}")
-        adapter = TypeAdapter(RULES[name][0], config=ConfigDict(coerce_numbers_to_str=True))
-        value: Any = adapter.validate_python(given.get("value", name == "json" or ""))
+        adapter: TypeAdapter[Any] = TypeAdapter(RULES[name][0], config=ConfigDict(coerce_numbers_to_str=True))
+        value = adapter.validate_python(given.get("value", name == "json" or ""))
         if value == "":
             raise ValueError(f"{name} needs a value")
         if name == "matches":

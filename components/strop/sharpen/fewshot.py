@@ -52,7 +52,7 @@ def tune_prompt(store: Store, toolkit: Toolkit, run_id: str) -> Attempt | None:
         notes={"tokens": round(ours.tokens.mean()), "tokens before": round(theirs.tokens.mean())},
     )
     version = texts.register_text(store, NAME, text, before, run_id)
-    return gate.submit(store, version, champion and champion.number, evidence)
+    return gate.submit(store, version, champion.number if champion else None, evidence)
 
 
 def _answer(exam: Exam, system: str) -> Played:

@@ -77,6 +77,16 @@ class Exam:
         return Played(results, np.array(truth))
 
 
+def record_replies(policy: Policy, store: Store, tasks: Sequence[Task]) -> None:
+    """Make the calls that playing a policy will make, so that it finds their replies recorded."""
+    toolkit = Toolkit.of(store)
+    list(
+        concurrently(
+            lambda task: sharpen(task.prompt, policy, toolkit), tasks, store.settings.chat.concurrency
+        )
+    )
+
+
 def graded(*truths: np.ndarray) -> np.ndarray:
     """Which tasks have a grade in every one of these."""
     known = ~np.isnan(np.column_stack(truths)).any(1)

@@ -51,8 +51,8 @@ def sharpen_all(toolkit: Toolkit, tasks: Sequence[Task]) -> Iterator[Sharpening]
     policy = mode_policy(settings, stored_policy(store, number) if number else None)
     if settings.mode == "compare_mrq" and any(len(task.outputs) < 2 for task in tasks):
         raise InputError("compare_mrq ranks answers that you give. Give each prompt at least two.")
-    versions = {"reward": toolkit.reward and toolkit.reward.version, "policy": number}
-    versions |= {"chat": _identities(toolkit, policy)}
+    reward = toolkit.reward.version if toolkit.reward else None
+    versions = {"reward": reward, "policy": number, "chat": _identities(toolkit, policy)}
     similar = None
     if settings.similar and policy.steps:
         from strop.sharpen.winners import similar_answers

@@ -73,7 +73,7 @@ class _Search:
         cancelled: Callable[[], bool] | None,
     ) -> None:
         self.task, self.policy, self.toolkit, self.max_tokens = task, policy, toolkit, max_tokens
-        self.cancelled = cancelled or (lambda: False)
+        self.cancelled = cancelled
         self.deadline = time.monotonic() + policy.seconds if toolkit.live and policy.seconds else float("inf")
         self.selector = Selector(available(policy.selector, task, toolkit), task, toolkit)
         self.candidates = [
@@ -149,6 +149,9 @@ class _Search:
     def _late(self) -> bool:
         return bool(self.candidates) and time.monotonic() > self.deadline
 
+    def _unwanted(self) -> bool:
+        return self._late() or bool(self.cancelled and self.cancelled())
+
     def _add(self, calls: list[Call]) -> None:
         new = list(concurrently(self._call, calls, len(calls)))
         self.seconds += max(candidate.seconds for candidate in new)
@@ -162,12 +165,12 @@ class _Search:
             request,
             sample=self.first_sample + request.sample,
             about=self.task.prompt.text,
-            cancelled=lambda: self.cancelled() or self._late(),
+            cancelled=self._unwanted if self.cancelled or self.toolkit.live else None,
         )
         try:
             return generate(self.toolkit.model(model), name, request, source)
         except Cancelled:
-            if self.cancelled() or not self._late():
+            if not self._late() or (self.cancelled and self.cancelled()):
                 raise
             return Candidate("", source, name, failure="The policy's time ran out.")
 

@@ -115,7 +115,7 @@ def _sample_paths(exam: Exam, sampling: Policy) -> tuple[Exam, Paths]:
 
     drawn = concurrently(draw, exam.tasks, toolkit.settings.chat.concurrency)
     pools = list(progress(drawn, "Sampling", len(exam.tasks)))
-    kept = np.flatnonzero(graded(np.array([pool.truth for pool in pools])))
+    kept = np.flatnonzero(graded(np.array([pool.truth for pool in pools]))).tolist()
     return replace(exam, tasks=[exam.tasks[i] for i in kept]), trace_paths([pools[i] for i in kept])
 
 
