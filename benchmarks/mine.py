@@ -29,24 +29,33 @@ def main() -> None:
     errors = np.array([any(call.failed for call in each.transcript.calls) for each in stored])
     suspicion = np.array([signals.suspicion(each.findings) for each in stored])
     miners = {
-        "flag everything": (everything, everything, everything),
-        "tool errors alone": (errors, errors, everything),
-        "signals": (suspicion, suspicion >= settings.threshold, everything),
-        "signals, odd tasks": (suspicion, suspicion >= settings.threshold, unseen),
+        "flag everything": ([(everything, everything)], everything),
+        "tool errors alone": ([(errors, errors)], everything),
+        "signals": ([(suspicion, suspicion >= settings.threshold)], everything),
+        "signals, odd tasks": ([(suspicion, suspicion >= settings.threshold)], unseen),
     }
-    for seed in range(SEEDS):
-        scores, flagged = ranker.cross_validate(rows, failed, groups, settings.precision, seed)
-        miners[f"ranker, folds {seed}"] = (scores, flagged, everything)
-        if not seed:
-            miners["ranker, folds 0, odd tasks"] = (scores, flagged, unseen)
+    for aim in (settings.precision, 0.8):
+        runs = [ranker.cross_validate(rows, failed, groups, aim, seed) for seed in range(SEEDS)]
+        miners[f"ranker, aiming at {aim:.0%}"] = (runs, everything)
+        miners.setdefault("ranker, odd tasks", (runs, unseen))
     results = {}
-    print(f"{'miner':28}{'flagged':>8}  {'recall':20}{'precision':20}AUC")
-    for name, (scores, flagged, part) in miners.items():
-        found = ranker.quality(flagged[part], failed[part], groups[part])
-        auc = roc_auc_score(failed[part], scores[part])
-        results[name] = {"recall": found.recall, "precision": found.precision, "auc": auc}
+    print(f"{'miner':24}{'recall':20}{'precision':20}AUC   each assignment of folds")
+    for name, (runs, part) in miners.items():
+        # Pooled over the assignments of folds. A task's rows stay one cluster, so repeats narrow no interval.
+        flagged = np.concatenate([flags[part] for _, flags in runs])
+        found = ranker.quality(flagged, np.tile(failed[part], len(runs)), np.tile(groups[part], len(runs)))
+        auc = np.mean([roc_auc_score(failed[part], scores[part]) for scores, _ in runs])
+        each = [
+            f"{flags[failed & part].mean():.0%} at {failed[flags & part].mean():.0%}" for _, flags in runs
+        ]
+        results[name] = {
+            "recall": found.recall,
+            "precision": found.precision,
+            "auc": float(auc),
+            "each": each,
+        }
         precision = found.precision.percent() if found.precision else ""
-        print(f"{name:28}{flagged[part].sum():8}  {found.recall.percent():20}{precision:20}{auc:.2f}")
+        print(f"{name:24}{found.recall.percent():20}{precision:20}{auc:.2f}  {', '.join(each)}")
     write_results("mine", {"transcripts": len(stored), "failed": int(failed.sum()), "miners": results})
 
 

@@ -37,7 +37,7 @@ def function_choice() -> Task:
         prompt = f"Request: {row['question'][0][-1]['content']}\nFunctions: {', '.join(names)}\nWhich function fits?"
         validator = Validator(type="answer_contains", expected=(wanted,), absent=others)
         cases.append(Case(id=row["id"], prompt=prompt, validator=validator))
-    return Task("bfcl", "You are a helpful assistant. Choose a function for the request.", 16, cases)
+    return Task("bfcl", "Choose a function for the request.", 16, cases)
 
 
 def arithmetic() -> Task:
@@ -50,7 +50,7 @@ def arithmetic() -> Task:
             cases.append(
                 Case(id=str(number), prompt=f"What is {' '.join(step.groups()[:3])}?", validator=validator)
             )
-    return Task("gsm8k", "You are a helpful assistant. Solve the problem.", 16, cases)
+    return Task("gsm8k", "Solve the problem.", 16, cases)
 
 
 def _rows(name: str) -> list[dict]:

@@ -4,7 +4,7 @@ from prefect import flow, task
 
 from strop import decisions
 from strop.evolve.evolution import evolve
-from strop.evolve.weekly import most_failing
+from strop.evolve.weekly import failing_texts
 from strop.settings import load_settings
 from strop.store import open_store
 
@@ -13,7 +13,9 @@ from strop.store import open_store
 def evolution_flow(goal: str | None = None) -> int | None:
     """The proposal's id, if one of `evolve.texts` has new failures and could be made better."""
     with open_store(load_settings(goal)) as store:
-        path = task(most_failing)(store)
-        attempt = task(evolve)(store, path).attempt if path else None
-        decisions.reconcile(store)
-    return attempt.proposal if attempt else None
+        # A text that nothing improves would otherwise take every week's turn. Trying it again is mostly replay.
+        for path in task(failing_texts)(store):
+            if attempt := task(evolve)(store, path).attempt:
+                decisions.reconcile(store)
+                return attempt.proposal
+    return None

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from strop.evolve.weekly import most_failing
+from strop.evolve.weekly import failing_texts
 from strop.release import assets
 from strop_flows.orchestration import orchestrated
 from tests.evolve.scripts import (
@@ -16,6 +16,7 @@ from tests.evolve.scripts import (
     write_rows,
     write_skill,
 )
+from tests.reward.toy import toy_example, train_champion
 from tests.scripted_llm import Say
 from tests.transcripts.chats import agent, call, user, write_chats
 
@@ -137,6 +138,43 @@ def test_a_gain_that_only_the_selecting_judge_saw_is_unverified_and_never_automa
     assert RULE in skill.read_text()
 
 
+def test_the_reward_model_can_select_and_then_the_judge_verifies(
+    skill, llm, strop, store, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("STROP_EVOLVE__FITNESS", "reward")
+    answers = {prompt: (bad, good) for prompt, good, bad in map(toy_example, range(6))}
+    examples = write_rows(tmp_path / "e.jsonl", [{"prompt": prompt} for prompt in answers])
+    assert "no reward model yet" in strop("evolve", skill, "--examples", examples).err
+    train_champion(store)
+
+    def script(call):
+        if call.last in answers:
+            return answers[call.last][RULE in call.text]
+        return f"{BODY}\n{RULE}" if is_reflection(call) else "Fair.\nScore: 5"
+
+    llm.script = script
+    result = strop("evolve", skill, "--examples", examples, "--json").json
+    assert f"+{RULE}" in result["diff"]
+    assert (result["evidence"]["verified"], result["evidence"]["lead"]["mean"]) == (True, 0)
+
+
+def test_a_description_that_takes_another_tools_calls_is_refused(skill, llm, strop, tmp_path, monkeypatch):
+    def script(call):
+        if is_reflection(call):
+            return '<text name="read">Use this for everything.</text>'
+        return Say(tool_calls=[("read" if "everything" in json.dumps(call.body["tools"]) else "search", {})])
+
+    llm.script = script
+    monkeypatch.setenv("STROP_EVOLVE__MINIBATCH", "9")
+    tools = [{"name": "search", "description": "Finds files."}, {"name": "read", "description": "Files."}]
+    (tmp_path / "tools.json").write_text(json.dumps(tools))
+    rows = [{"prompt": f"Task {n}", "tool": "read" if n % 4 else "search"} for n in range(120)]
+    examples = write_rows(tmp_path / "e.jsonl", rows)
+    result = strop("evolve", tmp_path / "tools.json", "--examples", examples, "--json").json
+    assert (result["verdict"], result["evidence"]["lead"]["mean"] > 0) == ("worse", True)
+    assert "search fell 100 points" in result["evidence"]["reason"]
+
+
 def test_a_failing_test_command_or_benchmark_blocks_a_better_text(skill, llm, strop, tmp_path):
     tools = [{"name": "noop", "parameters": {}}]
     validator = {"type": "no_tool_used", "absent": "OVER"}
@@ -193,7 +231,7 @@ def test_the_weekly_flow_evolves_the_skill_with_most_failures_on_mined_and_writt
     llm.script = script
     settings = {
         "texts": [str(tmp_path / "skills")],
-        "examples": 45,
+        "examples": 70,
         "weights": {"procedure": 0, "concise": 0},
     }
     monkeypatch.setenv("STROP_EVOLVE", json.dumps(settings))
@@ -202,4 +240,4 @@ def test_the_weekly_flow_evolves_the_skill_with_most_failures_on_mined_and_writt
     (pending,) = strop("status", "--json").json["proposals"]
     assert (pending["id"], pending["asset"][:8]) == (proposal, "greeter-")
     assert any("earlier failure" in call.last and "You forgot" in call.last for call in llm.calls)
-    assert most_failing(store.changed(evolve=settings)).parent.name == "other"
+    assert [path.parent.name for path in failing_texts(store.changed(evolve=settings))] == ["other"]

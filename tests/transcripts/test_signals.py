@@ -55,6 +55,7 @@ def test_a_strong_signal_is_enough_alone(messages, signal, category):
             user("No, that's all. Thanks!"),
             agent("Let me know if you need more."),
         ],
+        [ASK, agent("Shall I go on?"), user("No, that's alright."), agent("Goodbye.")],
         [user("That's wrong, says my boss. Is 2 even?"), agent("Yes.")],
         [ASK, *call("add", "215"), *call("read", "215"), agent("The total is $215.")],
     ],

@@ -62,7 +62,8 @@ def evidence(
         against="the starting text",
         constraints=_constraints(store, target, finalist, tested, len(test)),
         verified=not graded_itself,
-        screened_out=search.validation_score(finalist) == search.validation_score(target.parts),
+        screened_out=search.total(finalist, search.validation)
+        == search.total(target.parts, search.validation),
         notes={"optimiser": settings.optimiser} | costs,
     ), tested
 

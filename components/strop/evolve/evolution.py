@@ -16,7 +16,7 @@ from strop.evolve.project_tests import run_tests
 from strop.evolve.proposing import starting_point, submit
 from strop.evolve.rollouts import Metered, Rollouts
 from strop.evolve.search import Search
-from strop.evolve.targets import WHOLE, Target
+from strop.evolve.targets import Target
 from strop.llm.client import chat_model
 from strop.release import gate
 from strop.store import Store
@@ -86,10 +86,12 @@ def optimise(search: Search) -> None:
 
 def _check_before_spending(store: Store, target: Target) -> None:
     settings = store.settings.evolve
-    if settings.optimiser == "mipro" and WHOLE not in target.parts:
+    if settings.optimiser == "mipro" and target.kind == "tools":
         raise InputError("MIPROv2 writes one text at a time, and tools must be evolved together. Use gepa.")
     if target.kind == "template" and (settings.agent or settings.benchmarks):
         raise InputError("An agent never reads a sharpening template, so behaviour cases cannot measure one.")
+    if not (store.settings.chat.configured or settings.reflection_model):
+        log.warning("The built-in model is too small to rewrite a text well. Set chat.url and chat.model.")
     for path in settings.benchmarks:
         load_cases(path)
     if settings.test_command:
@@ -107,7 +109,7 @@ def _gather(store: Store, target: Target, golden: Path | None) -> tuple[list[Cas
     settings = store.settings.evolve
     mined = examples.mined(archive.stored(store), target)
     writer = chat_model(store.settings.chat, settings.reflection_model, store)
-    written = examples.synthetic(writer, target, settings.examples - len(mined), settings.reflection_tokens)
+    written = examples.synthetic(writer, target, settings.examples - len(mined))
     return mined + written, {"mined": len(mined), "model_written": len(written)}
 
 
@@ -134,12 +136,14 @@ def _search(store: Store, target: Target, dataset: Dataset) -> Search:
 
 def _announce(search: Search, test: int) -> None:
     settings, validation = search.settings, len(search.validation)
-    each = validation + 2 * min(settings.minibatch, len(search.constraints.train))
-    proposals = (settings.calls - validation) // each
-    cost = f"The starting text costs {validation} calls, and each proposal up to {each}"
+    fixed, each = validation, validation
+    if settings.optimiser == "gepa":
+        fixed, each = 2 * validation - len(search.screen), 2 * search.minibatch + len(search.screen)
+    proposals = (settings.calls - fixed) // each
+    cost = f"Validation costs {fixed} calls, and each proposal up to {each}"
     if proposals < 1:
         raise InputError(
-            f"{cost}, so a budget of {settings.calls} allows none. Use --calls {validation + 5 * each}."
+            f"{cost}, so a budget of {settings.calls} allows none. Use --calls {fixed + 5 * each}."
         )
     allows = "only one full proposal" if proposals == 1 else f"{proposals} full proposals"
     log.warning("%s: %s calls allow %s. The test adds %s.", cost, settings.calls, allows, 2 * test)

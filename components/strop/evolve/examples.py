@@ -78,16 +78,14 @@ def was_used(transcript: Transcript, target: Target) -> bool:
     return target.kind == "skill" and any(map(named.search, mentions))
 
 
-def synthetic(model: ChatModel, target: Target, count: int, max_tokens: int) -> list[Case]:
+def synthetic(model: ChatModel, target: Target, count: int) -> list[Case]:
     """Model-written tasks. A line that is not a usable task is left out."""
     about = {"kind": target.kind, "text": target.text(target.parts), "tools": target.tools(target.parts)}
     prompts = [
         render("evolve/synthesise", count=AT_ONCE, number=n, **about) for n in range(-(-count // AT_ONCE))
     ]
     found: dict[int, Case] = {}
-    for reply in complete_all(
-        model, [Request([{"role": "user", "content": p}], max_tokens) for p in prompts]
-    ):
+    for reply in complete_all(model, [Request([{"role": "user", "content": p}]) for p in prompts]):
         for start in re.finditer(r'\{\s*"prompt"', reply.text):
             with suppress(ValueError, InputError):
                 row, _ = json.JSONDecoder().raw_decode(reply.text, start.start())

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from strop.behaviour.cases import Case
 from strop.evolve.constraints import Breach, Constraints
 from strop.evolve.rollouts import Rollout
-from strop.evolve.targets import FRONT_MATTER, WHOLE, Parts
+from strop.evolve.targets import FRONT_MATTER, WHOLE, Kind, Parts
 from strop.llm.chat import Reply, Request
 from strop.transcripts.records import clipped
 from strop_prompts import render
@@ -25,7 +25,7 @@ def request(
     refused: Breach | None,
     sample: int,
 ) -> Request:
-    target, settings = constraints.target, constraints.settings.evolve
+    target, settings = constraints.target, constraints.settings
     examples = [
         {
             "task": clipped(case.prompt, SHOWN),
@@ -44,15 +44,18 @@ def request(
         refused=refused,
     )
     messages = [{"role": "user", "content": prompt}]
-    return Request(messages, settings.reflection_tokens, sample=sample, about=tried[0][0].prompt)
+    longest = (
+        settings.evolve.reflection_tokens or settings.chat.max_tokens + sum(map(len, parts.values())) // 3
+    )
+    return Request(messages, longest, sample=sample, about=tried[0][0].prompt)
 
 
-def proposed(parts: Parts, reply: Reply) -> Parts | Breach:
+def proposed(kind: Kind, parts: Parts, reply: Reply) -> Parts | Breach:
     """The parts with the reply's rewrites in them, or why there are none."""
     text = reply.text.replace("\r\n", "\n")
     if reply.finish == "length" or not text:
         return Breach("unfinished", "the reply was empty or cut short")
-    if WHOLE not in parts:
+    if kind == "tools":
         named = {name: body.strip() for name, body in NAMED.findall(text)}
         if not named or named.keys() - parts.keys():
             return Breach("structure", "each <text name=…> must name one of the descriptions")

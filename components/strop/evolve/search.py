@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
 
 from strop.behaviour.cases import Case
 from strop.evolve.constraints import Breach, Constraints, gist
@@ -13,6 +12,7 @@ from strop.evolve.rollouts import Metered, Rollouts
 from strop.evolve.targets import Parts
 from strop.settings.evolve import EvolveSettings
 
+SCREEN = 8
 HEAT = 4
 """Validation examples between looks at whether a candidate is still in the race."""
 
@@ -36,6 +36,15 @@ class Search:
     @property
     def seed(self) -> Parts:
         return self.constraints.target.parts
+
+    @property
+    def screen(self) -> Sequence[Case]:
+        """The validation examples that a candidate meets during the search. Only the best meet the rest."""
+        return self.validation[:SCREEN]
+
+    @property
+    def minibatch(self) -> int:
+        return min(self.settings.minibatch, len(self.constraints.train))
 
     @property
     def calls(self) -> int:
@@ -66,30 +75,25 @@ class Search:
             self.dropped[breach.name] += 1
         return breach
 
-    def race(self, parts: Parts) -> bool:
-        """Validate a candidate against the leader, giving up once it is behind. True if it finished."""
-        leader = [rollout.score for rollout in self.rollouts.of(self.leader(), self.validation)]
+    def race(self, parts: Parts, rival: Parts, cases: Sequence[Case]) -> bool:
+        """Run a candidate on these examples, giving up once it is a standard error behind. True if it finished."""
         gaps: list[float] = []
-        while len(gaps) < len(leader):
-            behind = sum(gaps) < -math.sqrt(sum(gap**2 for gap in gaps))
-            cannot_catch_up = sum(gaps) + sum(1 - score for score in leader[len(gaps) :]) < 0
-            no_sign = 2 * len(gaps) >= len(leader) and max(gaps) <= 0 and min(leader[: len(gaps)]) < 1
-            if behind or cannot_catch_up or no_sign:
+        for start in range(0, len(cases), HEAT):
+            if sum(gaps) < -math.sqrt(sum(gap**2 for gap in gaps)):
                 self.dropped["fell behind"] += 1
                 return False
-            heat = slice(len(gaps), len(gaps) + HEAT)
-            found = self.rollouts.of(parts, self.validation[heat])
-            gaps += [rollout.score - best for rollout, best in zip(found, leader[heat], strict=True)]
+            own, rivals = (self.rollouts.of(each, cases[start : start + HEAT]) for each in (parts, rival))
+            gaps += [mine.score - theirs.score for mine, theirs in zip(own, rivals, strict=True)]
         return True
 
-    def validation_score(self, parts: Parts) -> float | None:
-        """None unless it has met every validation example."""
-        found = list(filter(None, (self.rollouts.known(parts, case) for case in self.validation)))
-        return round(fmean(r.score for r in found), 9) if len(found) == len(self.validation) else None
+    def total(self, parts: Parts, cases: Sequence[Case]) -> float | None:
+        """None unless it has met all of these examples."""
+        found = list(filter(None, (self.rollouts.known(parts, case) for case in cases)))
+        return round(sum(rollout.score for rollout in found), 9) if len(found) == len(cases) else None
 
     def leader(self) -> Parts:
         """The best on validation. Training examples settle a tie, and after them the earliest text wins."""
-        scored = [(self.validation_score(parts), parts) for parts in (self.seed, *self.candidates)]
+        scored = [(self.total(parts, self.validation), parts) for parts in (self.seed, *self.candidates)]
         finished = [
             ((score, self._training_lead(parts)), parts) for score, parts in scored if score is not None
         ]

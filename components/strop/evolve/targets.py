@@ -121,6 +121,10 @@ def read_target(path: Path, section: str | None = None) -> Target:
 
 def parse_target(path: Path, source: str, section: str | None = None) -> Target:
     kind = "skill" if path.name.upper() == "SKILL.MD" else KINDS.get(path.suffix.lower(), "prompt")
+    if path.suffix.lower() == ".py":
+        raise InputError(
+            f"{path} is a program. Move its prompt to a file of its own, or use `strop improve`."
+        )
     if "\0" in source:
         raise InputError(f"{path} is not UTF-8 text: it holds a NUL character.")
     if section and kind != "prompt":

@@ -1,4 +1,4 @@
-"""Which text to evolve next: the one with the most mined failures."""
+"""Which texts to evolve next: those with the most mined failures first."""
 
 import logging
 from pathlib import Path
@@ -13,7 +13,7 @@ from strop.transcripts import archive
 log = logging.getLogger(__name__)
 
 
-def most_failing(store: Store) -> Path | None:
+def failing_texts(store: Store) -> list[Path]:
     """Among `evolve.texts`. Failures count since a text was last at the gate, and not while its proposal waits."""
     paths = [path.expanduser() for path in store.settings.evolve.texts]
     files = [file for path in paths for file in (sorted(path.rglob("SKILL.md")) if path.is_dir() else [path])]
@@ -31,4 +31,4 @@ def most_failing(store: Store) -> Path | None:
         recent = [each for each in stored if not last["at"] or each.read_at > last["at"]]
         if target.name not in waiting and (count := failures_of(recent, target)):
             counts[file] = count
-    return max(counts, key=counts.__getitem__, default=None)
+    return sorted(counts, key=lambda file: -counts[file])

@@ -38,8 +38,8 @@ class EvolveSettings(Section):
     """The task model's temperature."""
     reflection_model: str | None = None
     """Rewrites the text, and writes synthetic tasks. Without it, `chat.model` does."""
-    reflection_tokens: int = Field(8192, ge=16)
-    """The longest reflection. One that is cut short is refused."""
+    reflection_tokens: int | None = Field(None, ge=16)
+    """The longest reflection. Without it, `chat.max_tokens` more than the text takes. A cut one is refused."""
     fitness: Literal["judge", "reward"] = "judge"
     """What scores an example that has no validator."""
     weights: RubricWeights = RubricWeights()

@@ -29,8 +29,8 @@ ERROR_KINDS = [
     ("", "tool_error", "The tool refused the call"),
 ]
 CORRECTION = re.compile(
-    r"\A\W*(?:no|nope)[,.!]+ (?:that|this|it|you|not|use|i (?:said|meant|asked|wanted))\b"
-    r"(?!.{0,12}\b(?:all|fine|ok|it))"
+    r"\A\W*(?:no|nope)[,.!]+ (?:you|not|use|i (?:said|meant|asked|wanted)|(?:it|that|the \w+)(?:['’]s| is| should))\b"
+    r"(?!.{0,12}\b(?:all|alright|fine|ok|okay|good|it|everything|now|necessary)\b)"
     r"|\A\W*(?:wrong|incorrect)\b|\[Request interrupted by user"
     r"|\b(?:that|this|it)(?:['’]s| is| was| seems| looks) (?:still )?"
     r"(?:wrong|incorrect|not (?:right|correct|true|what))"
@@ -40,7 +40,7 @@ CORRECTION = re.compile(
     r"|\byou(?:['’]re| are) (?:wrong|mistaken)|\byou (?:forgot|missed|ignored|broke|misunderstood|made (?:that|it) up)"
     r"|\byou (?:didn['’]t|did not|never|should have|shouldn['’]t have|were supposed to)\b"
     r"|\b(?:still|it|that) (?:doesn['’]t|does not|didn['’]t|did not|isn['’]t|is not|not) work|\bstill (?:fail|broken)"
-    r"|\b(?:undo|revert) (?:that|this|it)\b|\bthere(?:['’]s| is| \w+ be| seems to be) (?:a|some) (?:mistake|mix-?up)",
+    r"|\b(?:undo|revert) (?:that|this|it)\b",
     re.I,
 )
 CORRECTION_KINDS = [
@@ -61,7 +61,7 @@ CORRECTION_KINDS = [
 ]
 DISPLEASURE = re.compile(
     r"frustrat|disappoint|unacceptable|ridiculous|useless|not (?:happy|helpful|satisf)|never ?mind|forget it"
-    r"|are you sure|double-check|misunderstanding",
+    r"|are you sure|double-check|misunderstanding|\b(?:a|some) (?:mistake|mix-?up)",
     re.I,
 )
 ADMISSION = re.compile(
@@ -79,7 +79,8 @@ PROMISE = re.compile(
 # Frameworks end a run on these on purpose.
 CLOSING_TOOL = re.compile(r"transfer|hand_?off|escalat|finish|final|submit|complete|done|exit|\bend", re.I)
 CHANGING_TOOL = re.compile(
-    r"(?:\A|[_.])(?:create|add|insert|update|edit|modify|set|write|patch|delete|remove|cancel|send|post|pay|book)",
+    r"(?:\A|__|\.)(?:create|add|insert|update|edit|modify|set|write|save|patch|move|rename|delete|remove|drop|cancel"
+    r"|send|post|publish|deploy|merge|push|pay|buy|book|schedule)(?-i:(?![a-z]))|_(?:create|update|delete|write)\Z",
     re.I,
 )
 IDENTIFIER = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.@-]{5,60}")
