@@ -78,9 +78,9 @@ def summary(look: monitor.Look) -> str:
 def check_champion(store: Store, promotion: monitor.Promotion, report: Report) -> None:
     if promotion.kind != "reward":
         assets.read_files(store, assets.version(store, promotion.asset, promotion.champion))
-        return report.looks.append(
-            task(monitor.look)(store, promotion, monitor.trial_observations(store, promotion))
-        )
+        observations = monitor.trial_observations(store, promotion)
+        report.looks.append(task(monitor.look)(store, promotion, observations))
+        return
     from strop.reward import drift, loading, monitoring
 
     champion = loading.stored_model(store, promotion.champion)

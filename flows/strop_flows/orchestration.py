@@ -69,6 +69,12 @@ def orchestrated(settings: Settings) -> Iterator[None]:
             APILogWorker.drain_all(timeout=30)
 
 
+def check(settings: Settings) -> None:
+    """Raise with the remedy unless the server takes this client."""
+    with orchestrated(settings):
+        pass
+
+
 def _await_server(settings: Settings) -> None:
     import httpx
     from prefect.client.orchestration import get_client

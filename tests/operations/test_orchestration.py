@@ -9,7 +9,7 @@ import requests
 
 from strop.errors import ServiceError
 from strop.settings import Settings
-from strop_flows.orchestration import orchestrated
+from strop_flows.orchestration import check
 from strop_flows.stack import addresses
 
 FAILING_COMMAND = """
@@ -58,16 +58,16 @@ def test_a_failing_flow_prints_one_message_and_loses_no_task_record(store, prefe
 
 def test_a_wrong_password_for_the_users_server_names_the_variable(store, prefect_server, monkeypatch):
     monkeypatch.setenv("PREFECT_API_AUTH_STRING", "strop:wrong")
-    with pytest.raises(ServiceError, match=r"401.*PREFECT_API_AUTH_STRING"), orchestrated(store.settings):
-        pass
+    with pytest.raises(ServiceError, match=r"401.*PREFECT_API_AUTH_STRING"):
+        check(store.settings)
 
 
 def test_a_users_server_that_is_down_is_not_replaced_by_another(store, monkeypatch):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{unanswered.getsockname()[1]}/api")
-        with pytest.raises(ServiceError, match="No Prefect server answers"), orchestrated(store.settings):
-            pass
+        with pytest.raises(ServiceError, match="No Prefect server answers"):
+            check(store.settings)
     assert not (store.settings.home / "prefect").exists()
 
 

@@ -74,8 +74,8 @@ def _stack(settings: Settings) -> str:
 def _prefect(settings: Settings) -> str:
     if not os.environ.get(orchestration.URL_VARIABLE) and not processes.running(settings, "prefect"):
         return "strop's own server starts with the first flow"
-    with orchestration.orchestrated(settings):
-        return services.prefect_url(settings)
+    orchestration.check(settings)
+    return services.prefect_url(settings)
 
 
 def _chat(settings: Settings) -> str:

@@ -1,10 +1,9 @@
-"""Starts again whichever part of the stack has died, Postgres included, and finishes pending decisions."""
+"""Starts again whichever part of the stack has died, Postgres included, and retries the webhook."""
 
 import logging
 import time
 
-from strop import decisions
-from strop.errors import StropError
+from strop.release import announce
 from strop.settings import load_settings
 from strop.store import embedded, open_store
 from strop_flows.stack import services
@@ -23,8 +22,8 @@ def main() -> None:
             if not settings.database_url:
                 embedded.start(settings)
             trouble = ", ".join(f"{name} had stopped" for name in services.start(settings))
-            decisions.reconcile(store)
-        except (StropError, OSError) as error:
+            announce.follow_ledger(store)
+        except Exception as error:  # Nothing restarts the keeper.
             trouble = str(error)
         if trouble:
             logging.warning("%s", trouble)

@@ -44,7 +44,8 @@ def start(settings: Settings, name: str, prepare: Callable[[], Launch]) -> None:
         if log.exists() and log.stat().st_size > MAX_LOG_BYTES:
             log.replace(log.with_suffix(".log.1"))
         environment = dict(launch.environment or os.environ)
-        environment |= {"STROP_HOME": str(settings.home), MARK: f"{name} {settings.home}"}
+        environment |= {"STROP_HOME": str(settings.home), "STROP_GOAL": settings.goal}
+        environment[MARK] = f"{name} {settings.home}"
         with log.open("ab") as output:
             subprocess.Popen(
                 [sys.executable, "-P", "-m", launch.module, *launch.arguments],

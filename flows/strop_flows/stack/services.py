@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from urllib.parse import urlsplit
 
+from strop import decisions
 from strop.settings import Settings
 from strop.store import embedded, open_store
 from strop_flows import orchestration
@@ -26,7 +27,10 @@ class Stack:
 def up(settings: Settings) -> Stack:
     """Start what is not running, all at once, and wait until each part answers."""
     orchestration.start_early(settings)
-    open_store(settings).close()
+    with open_store(settings) as store:
+        decisions.reconcile(store)
+    if "prefect" not in wanted():
+        orchestration.check(settings)
     start(settings)
     for name, health in health_urls(settings).items():
         processes.wait_until(settings, name, partial(answers, health))

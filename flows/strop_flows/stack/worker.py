@@ -11,6 +11,7 @@ from typing import Any
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.responses import WorkerFlowRunResponse
+from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorker
 
@@ -45,6 +46,8 @@ with warnings.catch_warnings(action="ignore"):
                     await asyncio.to_thread(approval.follow_proposals, self.store, client)
             except StropError as error:
                 log.warning("%s", error)
+            except ObjectNotFound:
+                log.warning("The approval deployment is gone. `prefect deploy --all` makes it again.")
             return await super().get_and_submit_flow_runs()
 
         async def _get_scheduled_flow_runs(self) -> list[WorkerFlowRunResponse]:
