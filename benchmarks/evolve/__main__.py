@@ -58,7 +58,7 @@ def _race(arena: Arena, seeds: int, calls: int) -> dict[str, list[Found]]:
     """Side by side, so that their requests share batches. The last arm replays the start of the one before."""
     arena.rollouts().of(arena.target.parts, arena.train + arena.validation + arena.test)
     logging.getLogger("dspy").setLevel(logging.ERROR)
-    found = {}
+    found: dict[str, list[Found]] = {}
     with (
         redirect_stdout(StringIO()),
         redirect_stderr(StringIO()),

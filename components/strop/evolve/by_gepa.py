@@ -30,7 +30,8 @@ LEEWAY = 1
 
 def optimise(search: Search) -> None:
     search.rollouts.of(search.seed, search.validation)
-    with closing(progress(range(search.settings.calls), "Evolving", search.settings.calls)) as bar:
+    bar: Any = progress(range(search.settings.calls), "Evolving", search.settings.calls)
+    with closing(bar):
         adapter: Any = _Adapter(search, bar)
         pool = gepa.optimize(
             search.seed,

@@ -1,10 +1,10 @@
 """The finalist against the starting text on the test split: quality, tokens and latency."""
 
 import logging
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 
 from strop.behaviour.cases import Case, load_cases
 from strop.behaviour.comparison import Paired, no_category_worse
@@ -75,8 +75,7 @@ def changes(tested: Sequence[Tested]) -> dict[str, Change]:
         after = [getattr(each.after, measure) for each in tested]
         gaps = [new - old for old, new in zip(before, after, strict=True)]
         gap = estimate(gaps, groups, bounds=(-1, 1) if name == "quality" else None)
-        means = (math.fsum(values) / len(tested) for values in (before, after))
-        found[name] = Change(*means, difference=gap, significant=not gap.low <= 0 <= gap.high)
+        found[name] = Change(fmean(before), fmean(after), gap, not gap.low <= 0 <= gap.high)
     return found
 
 

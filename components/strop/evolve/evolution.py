@@ -67,8 +67,8 @@ def evolve(store: Store, path: Path, section: str | None = None, golden: Path | 
         return result
     evidence, tested = comparison.evidence(store, search, finalist, test)
     attempt = submit(store, start, finalist, evidence, tested, result.examples | result.spent)
-    lines = (text.splitlines() for text in (target.source, target.written(finalist)))
-    diff = "\n".join(difflib.unified_diff(*lines, target.path.name, target.path.name, lineterm=""))
+    old, new = (text.splitlines() for text in (target.source, target.written(finalist)))
+    diff = "\n".join(difflib.unified_diff(old, new, target.path.name, target.path.name, lineterm=""))
     return replace(result, diff=diff, comparison=comparison.changes(tested), attempt=attempt)
 
 

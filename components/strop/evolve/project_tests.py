@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from strop.errors import InputError
 from strop.release.branches import git, repository
@@ -28,7 +29,7 @@ def run_tests(command: str, path: Path, content: bytes) -> tuple[int, str]:
         candidate = copy / path.relative_to(root)
         candidate.write_bytes(content)
         env = os.environ | {"EVOLVED_FILE": str(candidate)}
-        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         with subprocess.Popen(
             command, shell=True, cwd=copy, env=env, start_new_session=True, **streams
         ) as process:

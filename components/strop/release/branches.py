@@ -39,7 +39,9 @@ class Branch:
 def plan(path: Path, name: str, run_id: str, on_disk: bytes, base: Branch | None) -> Branch | None:
     """None for a file that is not in git."""
     root, plain = repository(path), re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")
-    return root and Branch(str(root), f"strop/{plain}-{run_id[:6]}", base and base.name, digest(on_disk))
+    if root is None:
+        return None
+    return Branch(str(root), f"strop/{plain}-{run_id[:6]}", base.name if base else None, digest(on_disk))
 
 
 def branch_of(version: Version | None) -> Branch | None:

@@ -101,7 +101,7 @@ def _chats(path: Path, rows: Scanned) -> Read:
 
 def _one_chat(path: Path, rows: Scanned) -> Read:
     """A file whose rows are the messages of one conversation."""
-    messages = []
+    messages: list[Any] = []
     for number, row in rows:
         if isinstance(row, Unreadable):
             yield SetAside(f"{path}:{number}", row.reason)

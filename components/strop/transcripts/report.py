@@ -47,7 +47,7 @@ def write_drafts(folder: Path, clusters: Sequence[Cluster], tasks: dict[tuple[st
     for found in clusters:
         for failure in found.failures[:DRAFTS_PER_CLUSTER]:
             if task := tasks[failure.transcript, failure.source].strip():
-                case = {
+                case: dict[str, object] = {
                     "id": f"mined-{key(task) % 16**8:08x}",
                     "category": failure.category,
                     "prompt": task,
