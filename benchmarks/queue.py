@@ -36,7 +36,7 @@ ORDERS: dict[str, Callable[[np.ndarray], np.ndarray] | None] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     seeds = parser.parse_args().seeds
     with cached_store("queue") as store:
         store = store.changed(features={"preset": "fast"})

@@ -21,7 +21,7 @@ from tests.reward.toy import train_champion
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chats", type=int, default=10_000, help="chat requests in the run under load")
-    parser.add_argument("--rounds", type=int, default=5, help="rounds of 96 texts to score")
+    parser.add_argument("--rounds", type=int, default=4, help="rounds of 96 texts to score")
     arguments = parser.parse_args()
     shutil.rmtree(CACHE / "serve", ignore_errors=True)
     with cached_store("serve") as store:

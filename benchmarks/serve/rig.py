@@ -11,6 +11,7 @@ from typing import Any
 
 import aiohttp
 import orjson
+import psutil
 from aiohttp import web
 
 from strop.store import Store
@@ -27,6 +28,7 @@ class Rig:
     session: aiohttp.ClientSession
     url: str
     llm_url: str
+    server: psutil.Process
 
     async def post(self, path: str, body: Json) -> Any:
         async with self.session.post(self.url + path, json=body) as response:
@@ -62,7 +64,7 @@ async def rigged(store: Store) -> AsyncIterator[Rig]:
     headers = {"authorization": f"Bearer {access_token(store.settings)}"}
     try:
         async with aiohttp.ClientSession(headers=headers, raise_for_status=True) as session:
-            rig = Rig(store, session, f"http://127.0.0.1:{port}", llm_url)
+            rig = Rig(store, session, f"http://127.0.0.1:{port}", llm_url, psutil.Process(server.pid))
             await _ready(rig, server)
             yield rig
     finally:

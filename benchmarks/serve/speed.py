@@ -17,14 +17,19 @@ from strop.reward.loading import required_model
 
 async def added_milliseconds(rig: Rig, stream: bool, count: int) -> dict[str, Estimate | float]:
     """Through strop, less straight to the LLM, for one request at a time."""
-    direct, through = [], []
+    direct, through, cpu_before = [], [], sum(rig.server.cpu_times()[:2])
     for i in range(count):
         direct.append(await _seconds(rig.chat(f"Timed question {stream} {i}", stream, rig.llm_url)))
         through.append(await _seconds(rig.chat(f"Timed question {stream} {i}", stream)))
     added = np.sort(np.subtract(through, direct)) * 1000
     low, high = added[np.array(binom.interval(0.95, count, 0.5), dtype=int)]
     median = Estimate(float(np.median(added)), low, high, count, count)
-    return {"median": median, "p99": np.percentile(added, 99), "direct_median": 1000 * np.median(direct)}
+    return {
+        "median": median,
+        "p99": np.percentile(added, 99),
+        "direct_median": 1000 * np.median(direct),
+        "server_cpu": 1000 * (sum(rig.server.cpu_times()[:2]) - cpu_before) / count,
+    }
 
 
 async def scoring_throughput(rig: Rig, rounds: int, size: int) -> dict[str, Estimate | float]:

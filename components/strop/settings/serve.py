@@ -1,6 +1,6 @@
 from typing import Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from strop.settings.section import Section
 
@@ -36,6 +36,13 @@ class ServeSettings(Section):
         if not self.require_token and self.host not in LOOPBACK:
             raise ValueError(f"require_token may be false only on loopback, and host is {self.host}")
         return self
+
+    @field_validator("system_prompt")
+    @classmethod
+    def _a_text(cls, name: str | None) -> str | None:
+        if name in ("reward", "policy"):
+            raise ValueError(f"{name} is not a text asset")
+        return name
 
     @property
     def url(self) -> str:

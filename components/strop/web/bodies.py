@@ -14,8 +14,12 @@ class Part(BaseModel):
     text: str | None = None
 
 
+class Function(BaseModel):
+    name: str
+
+
 class Call(BaseModel):
-    function: dict[str, Any] = {}
+    function: Function | None = None
 
 
 class ChatMessage(BaseModel):

@@ -81,7 +81,7 @@ def _messages(messages: list[Json]) -> list[Json]:
         if calls := message.get("tool_calls"):
             unanswered = [f"call_{i}_{j}" for j in range(len(calls))]
             new["tool_calls"] = [
-                {"id": name, "type": "function", "function": _function(call["function"])}
+                {"id": name, "type": "function", "function": _function(call.get("function") or {})}
                 for name, call in zip(unanswered, calls, strict=True)
             ]
         if message["role"] == "tool" and unanswered:

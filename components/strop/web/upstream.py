@@ -124,7 +124,8 @@ class Upstream:
 async def open_upstream(settings: Settings) -> AsyncIterator[Upstream]:
     chat, limits = settings.chat, settings.serve
     session = aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=limits.max_requests),
+        # Servers drop an idle connection after as little as 5 s, and a request that met the drop would fail.
+        connector=aiohttp.TCPConnector(limit=limits.max_requests, keepalive_timeout=3),
         cookie_jar=aiohttp.DummyCookieJar(),
         headers={"authorization": f"Bearer {chat.api_key.get_secret_value()}"} if chat.api_key else None,
         timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=chat.timeout),

@@ -5,6 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from strop.errors import InputError
+from strop.release import assets
 from strop.settings import load_settings
 from strop.web.forgetting import forget_response, forget_text
 from strop.web.token import access_token
@@ -37,6 +38,10 @@ def serve(
             console.print(f"Review pages: {settings.serve.url}")
             if settings.serve.require_token:
                 console.print("The API key, and the pages' password, is what `strop serve --token` prints.")
+            if (name := settings.serve.system_prompt) and name not in assets.champions(store):
+                console.print(
+                    f"The system prompt {name} has no champion yet, so none is added.", style="yellow"
+                )
             server.run([listener])
 
 
