@@ -36,7 +36,7 @@ class Stopping:
     weights: tuple[float, ...]
     threshold: float
     reward_version: int | None = None
-    """The reward model whose scores it was fitted to."""
+    """The reward model whose scores it was fitted to; None for those of agreement."""
 
     def reached(self, scores: np.ndarray, drawn: int) -> bool:
         return float(np.dot(self.weights, signs(scores, drawn))) < self.threshold
@@ -89,7 +89,9 @@ def mode_policy(settings: SharpenSettings, champion: Policy | None = None) -> Po
     """What the chosen mode comes to."""
     plain = Policy(settings.selector, token_budget=settings.token_budget)
     if settings.mode == "policy" and champion:
-        return replace(champion, token_budget=settings.token_budget or champion.token_budget)
+        # The policy was tuned without checks, but a prompt that comes with some is still selected by them.
+        budget = settings.token_budget or champion.token_budget
+        return replace(champion, selector=settings.selector, token_budget=budget)
     if settings.mode == "compare_mrq":
         return plain
     if settings.mode == "best_of_n":

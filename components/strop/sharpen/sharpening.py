@@ -135,10 +135,11 @@ class _Search:
         return judging + sum(candidate.tokens for candidate in self.candidates)
 
     def _stopping(self) -> Stopping | None:
-        """The policy's rule, unless it was fitted to the scores of another reward model."""
+        """The policy's rule, unless it was fitted to the scores of another selector or reward model."""
         stopping, reward = self.policy.stopping, self.toolkit.reward
-        version = reward.version if reward and self.selector.name == "reward" else None
-        return stopping if stopping and stopping.reward_version == version else None
+        if not stopping or self.selector.name != ("reward" if stopping.reward_version else "agreement"):
+            return None
+        return stopping if stopping.reward_version in (None, reward and reward.version) else None
 
     def _finished(self) -> bool:
         if not self.candidates:
@@ -190,7 +191,7 @@ class _Search:
             reason = f"The original stays: nothing scored higher on {name}."
         if not self.toolkit.reward and self.policy.selector in (None, "reward"):
             reason += f" There is no reward model in use, so {name} chose."
-        elif self.policy.stopping and not self._stopping():
+        elif name == "reward" and self.policy.stopping and not self._stopping():
             reason += (
                 " The stopping rule was off, since it was tuned for another reward model; run `strop tune`."
             )

@@ -12,6 +12,8 @@ from strop.sharpen.policy import Stopping, signs
 from strop.sharpen.selection import Selector
 
 ORDERS = 16
+# A cheaper rule is preferred if it loses no more than this share of the best one's gain.
+GIVEN_UP = 0.02
 SIGNS = len(signs(np.zeros(1), 1))
 
 
@@ -44,14 +46,14 @@ class Paths:
         return truth, tokens
 
 
-def trace_paths(pools: Sequence[Pool], orders: int = ORDERS) -> Paths:
+def trace_paths(pools: Sequence[Pool]) -> Paths:
     """Play each pool through in shuffled orders. All pools are of one size."""
-    shape = (len(pools), orders, len(pools[0].candidates))
+    shape = (len(pools), ORDERS, len(pools[0].candidates))
     truth, tokens, seen = np.empty(shape), np.empty(shape), np.full((*shape, SIGNS), np.nan)
     shuffle = random.Random(0)
     for p, pool in enumerate(pools):
         pool.selector.rank(pool.candidates)  # Reads all the texts in one batch.
-        for o in range(orders):
+        for o in range(ORDERS):
             order = shuffle.sample(range(shape[2]), shape[2])
             drawn = [pool.candidates[i] for i in order]
             tokens[p, o] = np.cumsum([candidate.tokens for candidate in drawn])
@@ -77,13 +79,15 @@ def fit_sampling(paths: Paths, share: float, reward_version: int | None) -> tupl
     options: list[tuple[int, Stopping | None]] = [(samples, None) for samples in range(1, most + 1)]
     options += [(most, rule) for rule in _rules(paths, most, reward_version)]
     allowed = share * paths.tokens[..., -1].mean(1)
-    worth = {}
+    scores, costs = {}, {}
     for option in options:
         truth, tokens = paths.outcome(*option)
         # The budget must hold on prompts not yet seen, so it is the interval's upper end that has to fit.
         if option == (1, None) or estimate(tokens - allowed, alpha=0.05, bounds=None).high <= 0:
-            worth[option] = (round(truth.mean(), 3), -tokens.mean())
-    return max(worth, key=worth.__getitem__)
+            scores[option], costs[option] = truth.mean(), tokens.mean()
+    best = max(scores.values())
+    enough = best - GIVEN_UP * (best - scores[1, None])
+    return min((option for option in scores if scores[option] >= enough), key=costs.__getitem__)
 
 
 def _rules(paths: Paths, samples: int, reward_version: int | None) -> list[Stopping]:

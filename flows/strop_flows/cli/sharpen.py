@@ -176,9 +176,9 @@ def tune(
     if tuned:
         if tuned.falls_after:
             console.print(f"The true score stops rising after {tuned.falls_after} of the samples.")
-        console.print(
-            f"Policy: {tuned.policy.describe()}.{'' if tuned.policy.steps else ' No template pays.'}"
-        )
+        if not tuned.policy.steps and names != []:
+            console.print("No template pays for its tokens.")
+        console.print(f"Policy: {tuned.policy.describe()}.")
     if not evaluate:
         _print_outcome(attempt, options)
 

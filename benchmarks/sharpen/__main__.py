@@ -1,0 +1,29 @@
+"""`make bench-sharpen`: gains and tokens with a real model, adaptive stopping on IFEval, and batch throughput."""
+
+from typing import Literal
+
+import cyclopts
+
+from benchmarks.sharpen import batch, ifeval, live
+from benchmarks.workspace import write_results
+
+RECORDED_SWEEP = 50
+
+
+def main(
+    only: Literal["live", "ifeval", "batch"] | None = None,
+    sweep: int = RECORDED_SWEEP,
+    tune_templates: bool = False,
+) -> None:
+    """A larger `sweep`, or `tune_templates`, generates what the recording lacks and adds it there."""
+    parts = {
+        "live": lambda: live.run(sweep, tune_templates),
+        "ifeval": lambda: ifeval.run(["surface"]),
+        "batch": batch.run,
+    }
+    for name, run in parts.items():
+        if only in (None, name):
+            write_results(f"sharpen-{name}", run())
+
+
+cyclopts.run(main)
