@@ -12,7 +12,7 @@ from strop_flows.cli.terminal import console, print_table
 def main(
     only: Literal["simulation", "bfcl"] | None = None,
     trials: int = 1000,
-    each: int = 36,
+    each: int = 20,
     model: str = bfcl.MODEL,
     writer: str = bfcl.WRITER,
 ) -> None:
