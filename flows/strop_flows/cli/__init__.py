@@ -1,5 +1,6 @@
 """The `strop` command. Each command's module loads only when it is run, so that help is instant."""
 
+import gc
 import logging
 import sys
 
@@ -62,6 +63,8 @@ for _title, _commands in COMMANDS.items():
 
 
 def main(arguments: list[str] | None = None) -> int:
+    # Loading torch, MLflow and Prefect makes millions of lasting objects, which frequent collections walk in vain.
+    gc.set_threshold(100_000)
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
     logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
     try:
