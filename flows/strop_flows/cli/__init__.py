@@ -1,6 +1,7 @@
 """The `strop` command. Each command's module loads only when it is run, so that help is instant."""
 
 import gc
+import io
 import logging
 import sys
 
@@ -65,6 +66,8 @@ for _title, _commands in COMMANDS.items():
 def main(arguments: list[str] | None = None) -> int:
     # Loading torch, MLflow and Prefect makes millions of lasting objects, which frequent collections walk in vain.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
     logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
     try:
