@@ -51,6 +51,12 @@ def test_scores_on_lone_answers_are_placed_on_their_scale(store):
     assert sorted(extract(store)["target"]) == [0, 0.25, 1]
 
 
+def test_one_mistyped_score_does_not_squash_the_scale(store):
+    scores = [1, 5] * 100 + [55]
+    save(store, [Record(Prompt(f"p{n}"), (Output("o", score=score),)) for n, score in enumerate(scores)])
+    assert set(extract(store)["target"]) == {0, 1}
+
+
 def test_a_limit_gives_the_same_rows_whatever_the_order_of_import(store):
     save(store, toy_records(50))
     first = extract(store.changed(extract={"limit": 10}))["first"].tolist()

@@ -111,6 +111,7 @@ def test_odd_texts_are_kept_as_text_or_set_aside_by_name(store, strop, tmp_path)
         'prompt,output,score\nGröße?,"groß\nund 大",4.5\nGröße?,NA,2\n',
         '\ufeffPrompt,OUTPUT, Score \r\nGröße?,"groß\r\nund 大",4.5\r\n\r\n,,\r\nGröße?,NA,2\r\n',
         'Ratings, March;;\n\nprompt;output;score\nGröße?;"groß\nund 大";4,5\nGröße?;NA;2\n',
+        'prompt, output, score\nGröße?, "groß\nund 大", 4.5\nGröße?, NA, 2\n',
         'Question\tAnswer\tRating\nGröße?\t"groß\nund 大"\t4.5\nGröße?\tNA\t2\n',
     ],
 )
@@ -136,6 +137,7 @@ def test_spreadsheets_and_parquet_read_like_csv(tmp_path):
         ("a.csv", b'prompt,output,score\np,"open,1\nq,r,2\n', "quotation marks"),
         ("a.csv", b'prompt,output,score\np,o,"1,234"\n', "could be 1234 or 1.234"),
         ("a.csv", b"ask,said\np,o\n", "--column"),
+        ("a.csv", b"prompt,output,score\nTotal,,9\n", "summary row"),
         ("a.csv", b"", "no rows"),
         ("a.json", b'[{"prompt": ', "line 1"),
         ("a.jsonl", b"[" * 100_000, "nested too deeply"),

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -63,7 +64,7 @@ def number(value: Any, column: str) -> float | None:
     try:
         result = float(value)
     except (ValueError, TypeError, OverflowError):
-        result = _spelled_number(text(value).strip(), column)
+        result = _spelled_number(unicodedata.normalize("NFKC", text(value)).strip(), column)
     if not math.isfinite(result):
         raise BadRow(f"{column} is {value}, which is not a finite number")
     return result

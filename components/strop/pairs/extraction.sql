@@ -22,9 +22,11 @@ ranked as materialized (
     window rivals as (partition by prompt_id, kind, origin)
 ),
 
+-- The outermost hundredths are left out, so that one mistyped score does not squash the rest.
 scales as (
-    select kind, origin, source, min(value) as low, max(value) - min(value) as span
-    from ranked group by kind, origin, source
+    select kind, origin, source, ends[1] as low, ends[2] - ends[1] as span
+    from (select kind, origin, source, percentile_disc(array[0.01, 0.99]) within group (order by value) as ends
+          from ranked group by kind, origin, source) ranges
 ),
 
 -- However many outputs a prompt has, only those near the two ends can be among its pairs.
@@ -52,7 +54,7 @@ labels as (
     where draw <= %(per_prompt)s
     union all
     -- Thumbs, and scores with no rival to make a pair with, placed between the lowest and highest given.
-    select id, 0, case when kind = 'thumb' then value else (value - low) / span end,
+    select id, 0, case when kind = 'thumb' then value else least(greatest((value - low) / span, 0), 1) end,
            sqrt(least(votes, 4)), origin, evidence, source, false, labelled_at, (kind = 'score')::int
     from ranked join scales using (kind, origin, source)
     where kind = 'thumb' or (kind = 'score' and rivals = 1 and span > 0)

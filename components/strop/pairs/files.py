@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, islice
@@ -29,7 +30,7 @@ Scanned = Iterator[tuple[int, dict[str, Any] | Unreadable]]
 @lru_cache(maxsize=1024)
 def column_name(header: str) -> str:
     """`Output A` and `output-a` are both `output_a`."""
-    return re.sub(r"[\s-]+", "_", header.strip().lower())
+    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", header).strip().lower())
 
 
 def read_rows(path: Path, columns: Collection[str] = COMMON_COLUMNS) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -126,7 +127,10 @@ def _csv(path: Path, file: TextIO, columns: Collection[str]) -> Scanned:
         rows = list(csv.reader((line.replace("\r", "") for line in top), delimiter=delimiter))
         return max((_named(row, columns) for row in rows), default=0), len(rows[0]) if rows else 0
 
-    reader = csv.reader(chain(top, lines), delimiter=max(",;\t|", key=fit), strict=True)
+    delimiter = max(",;\t|", key=fit)
+    # In a file typed as `prompt, output`, the spaces are no part of the texts.
+    spaced = any(0 < line.count(delimiter) == line.count(f"{delimiter} ") for line in top[:1])
+    reader = csv.reader(chain(top, lines), delimiter=delimiter, strict=True, skipinitialspace=spaced)
     try:
         yield from _table(path, reader, columns)
     except csv.Error as error:

@@ -29,6 +29,7 @@ COLUMNS = {
     ),
 }
 OTHER_NAMES = {other: name for name, others in COLUMNS.items() for other in others}
+SUMMARIES = ("total", "totals", "grand total", "sum", "average", "mean")
 SHAPES = (
     "prompt, output_a, output_b, preferred; or chosen, rejected; or prompt, output and a score or thumb; "
     "or prompt, candidates"
@@ -159,6 +160,8 @@ def _shape(row: dict[str, Any], layout: Layout) -> tuple[Any, tuple[Output, ...]
     if filled("candidates"):
         return row.get("prompt"), tuple(_candidates(row["candidates"], layout)), "set"
     if "output" in row:
+        if not filled("output") and _name(row, "prompt").lower().rstrip(":") in SUMMARIES:
+            raise BadRow("it is a spreadsheet's summary row")
         return row.get("prompt"), (_rated(row, "output", layout),), "rated"
     raise BadRow("it has no outputs" if {"output_a", "chosen", "candidates"} & row.keys() else _unknown(row))
 
