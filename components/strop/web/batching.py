@@ -1,6 +1,7 @@
 """Score concurrent requests together: whatever arrives while one batch runs becomes the next."""
 
 import asyncio
+import time
 from collections import deque
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from strop.reward.model import Scores
 
 BATCH_OUTPUTS = 256
+PAUSE_SHARE = 0.03
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,10 @@ class Scorer:
         while await self._arrived.wait():
             self._arrived.clear()
             while batch := self._take():
+                started = time.monotonic()
                 await self._finish(batch)
+                # Lets the callers just answered join the next batch. Without it they form two, with more padding.
+                await asyncio.sleep(PAUSE_SHARE * min(time.monotonic() - started, 2))
 
     def _take(self) -> list[Job]:
         batch: list[Job] = []

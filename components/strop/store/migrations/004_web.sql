@@ -42,7 +42,7 @@ create table ballots (
     rater text not null,
     output_a bigint not null references outputs on delete cascade,
     output_b bigint not null references outputs on delete cascade,
-    reason text not null check (reason in ('random', 'flagged', 'unsure')),
+    reason text not null check (reason in ('random', 'flagged')),
     vote text check (vote in ('a', 'b', 'tie', 'skip'))
 );
 create index on ballots (output_a);
