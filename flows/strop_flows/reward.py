@@ -73,7 +73,7 @@ def prepare(store: Store, checked: Validation) -> Snapshot:
     return take_snapshot(store, checked.labels)
 
 
-train = task(pipeline.train_version, name="train")
+train = task(name="train")(pipeline.train_version)
 
 
 @task(name="gate")

@@ -168,4 +168,5 @@ def _set_champions(connection: Connection, asset_id: int, champions: list[int]) 
 
 
 def _proposal(row: Row) -> Proposal:
-    return Proposal(**row | {"verdict": VERDICT.validate_python(row["verdict"])})
+    verdict = VERDICT.validate_python(row.pop("verdict"))
+    return Proposal(**row, verdict=verdict)

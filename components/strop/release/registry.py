@@ -18,11 +18,12 @@ def register(
     files: Files,
     run_id: str,
     details: dict[str, Any] | None = None,
-    model_uri: str | None = None,
+    model_id: str | None = None,
 ) -> Version:
     """Make a new version. Its files become artifacts of the run, unless they are already a logged model."""
     client = tracking.connect(store)
-    if model_uri is None:
+    model_uri = f"models:/{model_id}"
+    if model_id is None:
         with tempfile.TemporaryDirectory() as folder:
             for file, content in files.items():
                 (Path(folder) / file).write_bytes(content)
@@ -32,7 +33,7 @@ def register(
     with store.exclusive("registry"):
         if not client.search_registered_models(f"name = '{name}'"):
             client.create_registered_model(name, tags={"kind": asset.kind})
-        registered = client.create_model_version(name, model_uri, run_id)
+        registered = client.create_model_version(name, model_uri, run_id, model_id=model_id)
         version = add_version(store, asset, files, details or {}, run_id, str(registered.version))
     client.update_run(run_id, name=f"{client.get_run(run_id).info.run_name} {version.number}")
     return version

@@ -63,7 +63,9 @@ def record_labels(records: Sequence[Record]) -> tuple[pd.DataFrame, dict[int, Ex
     rows, texts = [], {}
     for record in records:
         prompt, outputs = record.prompt.text, record.outputs
-        found = [((o.text,), float(o.thumb)) for o in outputs if o.thumb is not None]
+        found: list[tuple[tuple[str, ...], float]] = [
+            ((o.text,), float(o.thumb)) for o in outputs if o.thumb is not None
+        ]
         if record.preferred in TARGETS:
             found.append(((outputs[0].text, outputs[1].text), TARGETS[record.preferred]))
         for own, target in found:

@@ -101,7 +101,7 @@ def gate_version(
     evidence = replace(
         evidence, constraints=(*evidence.constraints, *constraints), notes=evidence.notes | notes
     )
-    attempt = gate.submit(store, version, champion and champion.version, evidence)
+    attempt = gate.submit(store, version, champion.version if champion else None, evidence)
     tracking.connect(store).set_tag(version.run_id, "verdict", attempt.verdict.outcome)
     return attempt
 
@@ -154,4 +154,4 @@ def _log_model(files: assets.Files) -> str:
             model_config={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
             signature=ModelSignature(Schema([ColSpec("string", "prompt"), ColSpec("string", "output")])),
             pip_requirements=[f"strop=={installed_version('strop')}"],
-        ).model_uri
+        ).model_id

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -76,6 +77,7 @@ def train(
     average = torch.optim.swa_utils.AveragedModel(
         network, multi_avg_fn=torch.optim.swa_utils.get_ema_multi_avg_fn(0.95)
     )
+    steady = cast(MRQ, average.module)
 
     best, best_loss, waited, curve = copy.deepcopy(network), float("inf"), 0, []
     if inherited:
@@ -96,11 +98,11 @@ def train(
             optimiser.step()
             average.update_parameters(network)
             losses.append(error.item())
-        held_out = validation_loss(average.module, corpus, validation)
+        held_out = validation_loss(steady, corpus, validation)
         curve.append({"train_loss": float(np.mean(losses)), "validation_loss": held_out})
         waited += 1
         if held_out < best_loss - settings.min_delta:
-            best, best_loss, waited = copy.deepcopy(average.module), held_out, 0
+            best, best_loss, waited = copy.deepcopy(steady), held_out, 0
         if waited >= settings.patience:
             break
     return Trained(best.eval(), curve, best_loss)

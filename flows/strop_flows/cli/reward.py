@@ -52,7 +52,7 @@ def run(
         limit: Use at most this many labels.
         start_from: Another goal, whose champion to start from.
     """
-    given = {
+    given: dict[str, dict[str, Any]] = {
         "features": {"preset": preset},
         "extract": {"agent": agent, "limit": limit},
         "train": {"start_from": start_from},

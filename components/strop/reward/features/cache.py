@@ -33,7 +33,7 @@ def cached(
         fresh = compute(missing).astype(np.float16)
         found |= {keys[item]: vector for item, vector in zip(missing, fresh, strict=True)}
         if cache:
-            good = [item for item, finite in zip(missing, np.isfinite(fresh).all(1), strict=True) if finite]
+            good = [item for item in missing if np.isfinite(found[keys[item]]).all()]
             write(cache, key(identity), [(keys[item], key(owners[item]), found[keys[item]]) for item in good])
     return np.stack([found[keys[item]] for item in items], dtype=np.float16)
 
