@@ -40,7 +40,7 @@ def map_shards(
     """
     name = getattr(function, "func", function).__name__.strip("_").replace("_", "-")
     # Each shard travels inside a partial, so that Prefect neither walks through it nor records it.
-    run = task(_call, name=name, cache_policy=NO_CACHE, persist_result=False)
+    run = task(name=name, cache_policy=NO_CACHE, persist_result=False)(_call)
     if store.settings.stack.dask:
         works = [partial(_with_own_store, store.settings, function, shard) for shard in shards]
         with cluster(store.settings) as runner, _without_callers_arguments():

@@ -115,7 +115,7 @@ def _run(store: Store, program: str, *arguments: str, output: IO[bytes] | None =
     """Run one of Postgres's tools. The password goes in the environment, where other users cannot see it."""
     parts = {name: str(value) for name, value in conninfo_to_dict(store.url).items()}
     environment = dict(os.environ) | ({"PGPASSWORD": parts.pop("password")} if "password" in parts else {})
-    command = [
+    command: list[str | Path] = [
         embedded.programs() / program,
         "--no-password",
         f"--dbname={make_conninfo(**parts)}",

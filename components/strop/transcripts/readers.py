@@ -94,7 +94,7 @@ def _chats(path: Path, rows: Scanned) -> Read:
         name = next(
             (row[key] for key in NAME_KEYS if row.get(key) not in (None, "")), f"{path.name}:{number}"
         )
-        messages = next((row[key] for key in MESSAGE_KEYS if isinstance(row.get(key), list)), [])
+        messages: list[Any] = next((row[key] for key in MESSAGE_KEYS if isinstance(row.get(key), list)), [])
         system = [{"role": "system", "content": row["system"]}] if row.get("system") else []
         yield _made(str(name), source, system + messages)
 
