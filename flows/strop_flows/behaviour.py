@@ -3,9 +3,12 @@
 from prefect import flow, task
 
 from strop.behaviour.cases import load_cases
-from strop.evolve.guidance import benchmark_guidance
+from strop.evolve.guidance import current_guidance
 from strop.settings import load_settings
 from strop.store import open_store
+from strop_flows.shards import map_shards
+
+SHARD_CASES = 16
 
 
 @flow(name="benchmark")
@@ -16,4 +19,6 @@ def benchmark_flow(goal: str | None = None) -> int | None:
         return None
     cases = task(load_cases)(settings.agent.benchmarks)
     with open_store(settings) as store:
-        return task(benchmark_guidance)(store, cases).id
+        guidance, count = current_guidance(store), max(1, len(cases) // SHARD_CASES)
+        shards = map_shards(store, guidance.run_cases, [cases[start::count] for start in range(count)])
+        return guidance.record(store, [result for shard in shards for result in shard]).id

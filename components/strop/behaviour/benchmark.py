@@ -8,11 +8,8 @@ from datetime import datetime
 from psycopg.types.json import Json
 from pydantic import TypeAdapter
 
-from strop.behaviour.cases import Case
-from strop.behaviour.comparison import Side
-from strop.behaviour.runners import rubric_judge
 from strop.behaviour.runs import Call
-from strop.behaviour.trials import Result, Trial, run_trials
+from strop.behaviour.trials import Result
 from strop.errors import InputError
 from strop.release import tracking
 from strop.release.statistics import Estimate, estimate
@@ -57,14 +54,9 @@ class Benchmark:
     """One for each case that failed or met an error."""
 
 
-def run_benchmark(
-    store: Store, cases: Sequence[Case], side: Side, version: int | None = None, repeats: int = 1
-) -> Benchmark:
-    runner, guidance = side
-    trials = [Trial(runner, case, guidance, sample) for sample in range(repeats) for case in cases]
-    results = run_trials(trials, rubric_judge(store), store.settings.agent.parallel)
+def record_benchmark(store: Store, results: Sequence[Result], agent: str, version: int | None) -> Benchmark:
     with tracking.run(store, "bench") as run_id:
-        benchmark = stored_benchmark(store, _save(store, results, runner.identity, version, run_id))
+        benchmark = stored_benchmark(store, _save(store, results, agent, version, run_id))
         _log(benchmark)
     return benchmark
 

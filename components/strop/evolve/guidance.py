@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from strop.behaviour.benchmark import Benchmark, run_benchmark
+from strop.behaviour.benchmark import Benchmark, record_benchmark
 from strop.behaviour.cases import Case
 from strop.behaviour.comparison import Side
-from strop.behaviour.runners import agent_runner, is_own_file
+from strop.behaviour.runners import agent_runner, is_own_file, rubric_judge
+from strop.behaviour.trials import Result, Trial, run_trials
 from strop.errors import InputError
 from strop.evolve.guidance_block import family_of
 from strop.evolve.guidance_target import Target, read_target
@@ -33,6 +34,14 @@ class Guidance:
             return agent_runner(store, replay, copy), ""
         return agent_runner(store, replay), self.text if text is None else text
 
+    def run_cases(self, store: Store, cases: Sequence[Case], repeats: int = 1) -> list[Result]:
+        runner, text = self.side(store)
+        trials = [Trial(runner, case, text, sample) for sample in range(repeats) for case in cases]
+        return run_trials(trials, rubric_judge(store), store.settings.agent.parallel)
+
+    def record(self, store: Store, results: Sequence[Result]) -> Benchmark:
+        return record_benchmark(store, results, agent_runner(store).identity, self.champion)
+
     def content(self, text: str) -> bytes:
         """The file that would hold this text."""
         return self.target.edit(text).after if self.target else text.encode()
@@ -51,11 +60,6 @@ def current_guidance(store: Store) -> Guidance:
     target = read_target(agent.target, agent.constant) if agent.target else None
     text = target.text if target else champion_text(store, name) or ""
     return Guidance(name, _family(store.settings), champion, text, target)
-
-
-def benchmark_guidance(store: Store, cases: Sequence[Case], repeats: int = 1) -> Benchmark:
-    guidance = current_guidance(store)
-    return run_benchmark(store, cases, guidance.side(store), guidance.champion, repeats)
 
 
 def _family(settings: Settings) -> Family:

@@ -13,7 +13,7 @@ from strop.behaviour.benchmark import Benchmark, Tally, stored_benchmark
 from strop.behaviour.cases import Case, load_cases
 from strop.errors import InputError
 from strop.evolve import guidance_patch
-from strop.evolve.guidance import benchmark_guidance, guidance_name
+from strop.evolve.guidance import current_guidance, guidance_name
 from strop.settings import Settings, load_settings
 from strop_flows.cli import release
 from strop_flows.cli.terminal import (
@@ -93,7 +93,8 @@ def bench(
     if list_:
         return _print_cases(cases, options)
     with options.store(**agent.changes()) as store:
-        found = benchmark_guidance(store, cases, repeats)
+        guidance = current_guidance(store)
+        found = guidance.record(store, guidance.run_cases(store, cases, repeats))
     _print_benchmark(found, options, full=False)
 
 
