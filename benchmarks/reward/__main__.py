@@ -2,6 +2,7 @@ import argparse
 from typing import Any
 
 from benchmarks.reward import accuracy, scale, speed
+from benchmarks.reward.folds import FEATURES
 from benchmarks.workspace import cached_store, write_results
 from strop.release.statistics import Estimate
 
@@ -25,7 +26,7 @@ def show(title: str, rows: dict[str, dict[str, Any]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Reward-model accuracy and speed beside the alternatives.")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--presets", nargs="+", choices=["accurate", "fast"], default=["accurate", "fast"])
+    parser.add_argument("--presets", nargs="+", choices=FEATURES, default=["accurate", "fast"])
     parser.add_argument(
         "--share", type=float, default=0.01, help="of the prompts, read cold to time features"
     )
@@ -36,7 +37,7 @@ def main() -> None:
             if part == "human":
                 tables = accuracy.human(store, arguments.presets)
             elif part == "speed":
-                tables = speed.measure(store, arguments.presets, arguments.share)
+                tables = speed.measure(store, [p for p in arguments.presets if p != "surface"], arguments.share)
             elif part == "scale":
                 tables = {"Features cached": scale.measure()}
             else:

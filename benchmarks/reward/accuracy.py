@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.reward import rivals
-from benchmarks.reward.folds import FOLDS, HUMAN, Labelled, fold_models, fold_of, labelled
+from benchmarks.reward.folds import FEATURES, FOLDS, HUMAN, Labelled, fold_models, fold_of, labelled
 from benchmarks.reward.rivals import Scorer
 from benchmarks.workspace import CACHE, data
 from strop.pairs.extraction import evidence
@@ -32,7 +32,7 @@ def human(store: Store, presets: list[str]) -> dict[str, Table]:
     found = labelled(store, HUMAN)
     folds = list(found.folds())
     tests = [evidence(test) for *_, test in folds]
-    models = {f"strop {p}": fold_models(store.changed(features={"preset": p}), found) for p in presets}
+    models = {f"strop {p}": fold_models(store.changed(features=FEATURES[p]), found) for p in presets}
     scorers: dict[str, list[Scorer]] = {
         name: [partial(_values, store, m) for m in own] for name, own in models.items()
     }
@@ -67,7 +67,7 @@ def human(store: Store, presets: list[str]) -> dict[str, Table]:
 def candidates(store: Store, name: str, preset: str) -> dict[str, Estimate]:
     """`sample` is the bundled one: the only set whose candidates all come from one model."""
     path = SAMPLE if name == "sample" else data(f"candidates/{name}.jsonl")
-    store = store.changed(goal=name, features={"preset": preset})
+    store = store.changed(goal=name, features=FEATURES[preset])
     models = fold_models(store, labelled(store, [str(path)]))
     sets, rows, groups = record_sets(list(read_records(path, Layout()))), [], []
     for number, model in enumerate(models):

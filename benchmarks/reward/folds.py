@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -16,6 +17,7 @@ from strop.reward.training import new_network
 from strop.store import Store
 
 FOLDS = 5
+FEATURES: dict[str, dict[str, Any]] = {"accurate": {}, "fast": {"preset": "fast"}, "surface": {"sources": ["surface"]}}
 HUMAN = [f"preferences/{name}.jsonl" for name in ("oasst", "pandalm", "tulu")]
 
 

@@ -13,4 +13,4 @@ class StackSettings(Section):
     mlflow_url: str | None = None
     """MLflow's address as a browser reaches it, for links, when that is not where strop reaches it."""
     dask: str | None = Field(None, pattern=r"^(tcp|tls)://")
-    """A Dask scheduler, such as `tls://host:8786`, that runs feature and generation shards."""
+    """A Dask scheduler, such as `tls://host:8786`, that runs feature, generation and benchmark shards."""
