@@ -156,7 +156,7 @@ def endpoints() -> Iterator[Row]:
                     "stream": False,
                     "messages": [{"role": "user", "content": prompt * copies}],
                 }
-                feedback = {"id": ask("/v1/chat/completions", chat).json()["id"], "thumb": "up"}
+                feedback = {"response_id": ask("/v1/chat/completions", chat).json()["id"], "thumb": "up"}
                 for path, body in {
                     "/v1/chat/completions": chat,
                     "/api/chat": chat,

@@ -15,7 +15,10 @@ from strop.sharpen.policy import champion_policy
 
 BACKUP = Path(__file__).parent / "stored_home" / "0.1.0.zip"
 PROMPT = "How do I clean a kettle?"
-OUTPUTS = ["Use a soft cloth on the kettle when you clean it.", "WHO CARES, throw out that useless old kettle."]
+OUTPUTS = [
+    "Use a soft cloth on the kettle when you clean it.",
+    "WHO CARES, throw out that useless old kettle.",
+]
 SCORES = [1.707, -2.618]
 
 
@@ -34,4 +37,6 @@ def test_the_first_releases_home_opens_with_its_labels_ledger_and_champions(stor
     assert stored_model(store, 1).rank(PROMPT, OUTPUTS).values == pytest.approx(SCORES, abs=0.1)
     tracking.connect(store)
     registered = mlflow.pyfunc.load_model("models:/strop.default.reward@champion")
-    assert registered.predict(pd.DataFrame({"prompt": PROMPT, "output": OUTPUTS})) == pytest.approx(SCORES, abs=0.1)
+    assert registered.predict(pd.DataFrame({"prompt": PROMPT, "output": OUTPUTS})) == pytest.approx(
+        SCORES, abs=0.1
+    )

@@ -37,7 +37,9 @@ def main() -> None:
             if part == "human":
                 tables = accuracy.human(store, arguments.presets)
             elif part == "speed":
-                tables = speed.measure(store, [p for p in arguments.presets if p != "surface"], arguments.share)
+                tables = speed.measure(
+                    store, [p for p in arguments.presets if p != "surface"], arguments.share
+                )
             elif part == "scale":
                 tables = {"Features cached": scale.measure()}
             else:

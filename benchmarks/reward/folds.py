@@ -17,7 +17,11 @@ from strop.reward.training import new_network
 from strop.store import Store
 
 FOLDS = 5
-FEATURES: dict[str, dict[str, Any]] = {"accurate": {}, "fast": {"preset": "fast"}, "surface": {"sources": ["surface"]}}
+FEATURES: dict[str, dict[str, Any]] = {
+    "accurate": {},
+    "fast": {"preset": "fast"},
+    "surface": {"sources": ["surface"]},
+}
 HUMAN = [f"preferences/{name}.jsonl" for name in ("oasst", "pandalm", "tulu")]
 
 

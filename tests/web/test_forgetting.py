@@ -5,6 +5,8 @@ from strop.pairs.records import Output, Prompt, Record
 from strop.pairs.saving import save
 from strop.release import tracking
 from strop.reward.features import FeatureSet
+from strop.reward.features.relevance import STOCK_PHRASES
+from strop.store import key
 from tests.web.conftest import eventually
 
 SECRET = "My account is zq7731."
@@ -37,7 +39,7 @@ def test_forgetting_a_prompt_leaves_its_text_and_vectors_nowhere(server, llm, st
     assert strop("forget", SECRET, "--json").json["prompts"] == 2
 
     assert tables_holding(store, "zq7731") == set()
-    assert store.query("select key from features") == []
+    assert {row["key"] for row in store.query("select key from features")} == set(map(key, STOCK_PHRASES))
     assert prompts(store) == {"Something else"}
 
 
