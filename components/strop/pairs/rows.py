@@ -112,7 +112,7 @@ def _records(given: dict[str, Any], layout: Layout, file_name: str) -> list[Reco
             values[0] if len(values) == 1 else "\n\n".join(cells.text(v) for v in values if not blank(v))
         )
 
-    source, outputs, kind = _shape(row, layout)
+    source, outputs, kind = _shape(row, given, layout)
     if blank(source):
         raise BadRow("the prompt is empty" if "prompt" in row else _unknown(given))
     origin = _name(row, "origin").lower() or layout.origin
@@ -146,7 +146,7 @@ def _records(given: dict[str, Any], layout: Layout, file_name: str) -> list[Reco
     ]
 
 
-def _shape(row: dict[str, Any], layout: Layout) -> tuple[Any, tuple[Output, ...], str]:
+def _shape(row: dict[str, Any], given: dict[str, Any], layout: Layout) -> tuple[Any, tuple[Output, ...], str]:
     """The prompt as given, the outputs, and what kind of row this is. A table may mix kinds."""
 
     def filled(*names: str) -> bool:
@@ -163,7 +163,9 @@ def _shape(row: dict[str, Any], layout: Layout) -> tuple[Any, tuple[Output, ...]
         if not filled("output") and _name(row, "prompt").lower().rstrip(":") in SUMMARIES:
             raise BadRow("it is a spreadsheet's summary row")
         return row.get("prompt"), (_rated(row, "output", layout),), "rated"
-    raise BadRow("it has no outputs" if {"output_a", "chosen", "candidates"} & row.keys() else _unknown(row))
+    raise BadRow(
+        "it has no outputs" if {"output_a", "chosen", "candidates"} & row.keys() else _unknown(given)
+    )
 
 
 def _trl(row: dict[str, Any], outputs: list[str]) -> tuple[Any, tuple[Output, ...]]:
