@@ -53,12 +53,12 @@ def test_a_run_on_two_dask_workers_trains_the_local_model_even_when_one_is_kille
 
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
         workers = [psutil.Process(nanny.pid) for nanny in cluster.workers.values()]
-        killed = []
+        killed, once = [], threading.Lock()
         for nanny in cluster.workers.values():
             nanny.close_gracefully()  # so that it does not replace the worker
 
         def kill_the_caller_once(texts, vectors):
-            if len(texts) > 3 and not killed:
+            if len(texts) > 3 and once.acquire(blocking=False):
                 killed.append(
                     next(
                         w
