@@ -7,7 +7,7 @@ import cyclopts
 from benchmarks.sharpen import batch, ifeval, live
 from benchmarks.workspace import write_results
 
-RECORDED_SWEEP = 100
+RECORDED_SWEEP = 200
 
 
 def main(
