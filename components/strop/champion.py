@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
 
+import numpy as np
+
 from strop.errors import InputError, ServiceError
 from strop.llm.chat import Message
 from strop.pairs.records import Prompt
@@ -82,9 +84,11 @@ class Champion:
 
     def __call__(self, example: Any, prediction: Any, *_: Any, **__: Any) -> float:
         """A DSPy metric or reward function, from 0 to 1: the example's inputs against the last predicted field."""
+        from strop.reward.model import probability
+
         inputs = example if isinstance(example, Mapping) else example.inputs()
         score = self.score("\n\n".join(map(str, inputs.values())), str(list(prediction.values())[-1]))
-        return 0.5 + 0.5 * math.tanh(score / 2)
+        return float(probability(np.array(score)))
 
     def _required(self) -> "RewardModel":
         if (model := self._current()) is None:
