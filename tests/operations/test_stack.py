@@ -154,7 +154,7 @@ def test_one_proposal_is_approved_and_one_rejected_in_the_ui_across_a_worker_res
         page.goto(f"{stack.printed['prefect_url']}/runs/flow-run/{run['id']}")
         page.get_by_role("button", name="Open menu").click()
         page.get_by_role("menuitem", name="Resume").click()
-        form = page.get_by_role("dialog")
+        form = page.get_by_role("dialog", name="Resume Flow Run")
         form.get_by_role("button", name="Select Decision").click()
         page.get_by_role("option", name=decision).click()
         form.get_by_role("textbox", name="Your name").fill("Tester")
