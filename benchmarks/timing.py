@@ -24,7 +24,7 @@ from strop.pairs.extraction import extract
 from strop.pairs.validation import validate
 from strop.settings import load_settings
 from strop.store import open_store
-from strop.web.token import access_token
+from strop.web.credentials import password
 from strop_flows.cli.terminal import print_table
 from tests.reward.toy import toy_example
 from tests.scripted_llm import ScriptedLLM
@@ -139,7 +139,7 @@ def endpoints() -> Iterator[Row]:
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     url, session = f"http://127.0.0.1:{port}", requests.Session()
-    session.headers["Authorization"] = f"Bearer {access_token(load_settings())}"
+    session.headers["Authorization"] = f"Bearer {password(load_settings())}"
 
     def ask(path: str, body: Any = None) -> Any:
         response = session.request("POST" if body else "GET", url + path, json=body)

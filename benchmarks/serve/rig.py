@@ -15,8 +15,8 @@ import psutil
 from aiohttp import web
 
 from strop.store import Store
+from strop.web.credentials import access_token
 from strop.web.dialects import OPENAI, Json
-from strop.web.token import access_token
 
 CLIENTS = 32
 FILLER = " The rest of this answer only brings it to a usual length." * 8

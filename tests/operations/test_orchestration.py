@@ -9,6 +9,7 @@ import requests
 
 from strop.errors import ServiceError
 from strop.settings import Settings
+from strop.web.credentials import password
 from strop_flows.orchestration import check
 from strop_flows.stack import addresses
 
@@ -44,7 +45,7 @@ def test_a_failing_flow_prints_one_message_and_loses_no_task_record(store, prefe
         "flows": {"name": {"any_": ["two-hundred"]}},
         "task_runs": {"state": {"type": {"any_": ["COMPLETED"]}}},
     }
-    sign_in = (addresses.USER, addresses.password(prefect_home))
+    sign_in = (addresses.USER, password(prefect_home))
     deadline = time.monotonic() + 60
     while (
         count := requests.post(f"{prefect_server}/task_runs/count", json=query, auth=sign_in).json()

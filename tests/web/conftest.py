@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from strop.web.app import create_server
-from strop.web.token import access_token
+from strop.web.credentials import access_token, password
 
 
 def eventually(condition, seconds=30):
@@ -29,7 +29,9 @@ def eventually(condition, seconds=30):
 class Server:
     url: str
     token: str
+    password: str
     http: httpx.Client
+    """Signed in as a person, which opens the API too."""
 
     @cached_property
     def openai(self):
@@ -61,7 +63,7 @@ class Server:
 
 @contextmanager
 def running(store):
-    server, token = create_server(store), access_token(store.settings)
+    server, token, secret = create_server(store), access_token(store.settings), password(store.settings)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -69,9 +71,9 @@ def running(store):
         thread.start()
         try:
             eventually(lambda: server.started)
-            headers = {"authorization": f"Bearer {token}"}
+            headers = {"authorization": f"Bearer {secret}"}
             with httpx.Client(base_url=url, headers=headers, timeout=60) as http:
-                yield Server(url, token, http)
+                yield Server(url, token, secret, http)
         finally:
             server.should_exit = True
             thread.join()
@@ -102,7 +104,7 @@ def browser():
 @pytest.fixture
 def page(browser, server):
     """A signed-in tab. Its test fails if a page breaks its own security policy, or its script throws."""
-    credentials = {"username": "reviewer", "password": server.token}
+    credentials = {"username": "reviewer", "password": server.password}
     with browser.new_context(base_url=server.url, http_credentials=credentials) as context:
         page, errors = context.new_page(), []
         page.on("pageerror", errors.append)

@@ -8,7 +8,7 @@ import pytest
 from strop.errors import InputError
 from strop.release import ledger
 from strop.release.assets import Asset
-from strop.web import api, pages
+from strop.web import api, pages, passing
 from tests.release.versions import propose
 from tests.web.conftest import eventually
 
@@ -18,7 +18,7 @@ CHAT = {"messages": [{"role": "user", "content": "Hello"}]}
 def test_every_route_but_health_needs_the_token(server, llm):
     routes = [
         (method, route.path)
-        for route in [*api.router.routes, *pages.router.routes]
+        for route in [*api.router.routes, *passing.router.routes, *pages.router.routes]
         for method in route.methods
     ]
     with httpx.Client(base_url=server.url) as stranger:
@@ -29,13 +29,32 @@ def test_every_route_but_health_needs_the_token(server, llm):
                 if stranger.request(method, path, headers=headers, json=CHAT).status_code != 401
             ]
             assert let_in == ["/health"]
-        assert stranger.get("/", auth=("anyone", server.token)).status_code == 200
+        assert stranger.get("/", auth=("anyone", server.password)).status_code == 200
     assert not llm.calls
 
 
-def test_the_token_is_kept_private_and_the_command_prints_it(server, store, strop):
+@pytest.mark.parametrize("require_token", [True, False])
+def test_an_application_can_neither_read_the_pages_nor_approve(serve, require_token):
+    server = serve(serve={"require_token": require_token})
+
+    with httpx.Client(
+        base_url=server.url, headers={"authorization": f"Bearer {server.token}"}
+    ) as application:
+        statuses = {
+            application.request(method, route.path).status_code
+            for route in pages.router.routes
+            for method in route.methods
+        }
+        assert statuses == {401}
+        assert application.get("/metrics").is_success
+        assert application.post("/v1/chat/completions", json=CHAT).is_success
+
+
+def test_the_secrets_are_kept_private_and_the_command_prints_them(server, store, strop):
     assert strop("serve", "--token").out == f"{server.token}\n"
-    assert stat.S_IMODE((store.settings.home / "serve" / "token").stat().st_mode) == 0o600
+    assert strop("serve", "--password").out == f"{server.password}\n"
+    for path in ("serve/token", "stack/password"):
+        assert stat.S_IMODE((store.settings.home / path).stat().st_mode) == 0o600
 
 
 def test_a_post_from_another_site_is_refused_even_with_the_token(server, store):

@@ -74,10 +74,12 @@ def checkpoint(name: str) -> Checkpoint:
 
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
-    needed = ("config.json", "tokenizer_config.json", "model.safetensors")
-    cached = [try_to_load_from_cache(name, file) for file in needed]
-    if all(isinstance(path, str) for path in cached):
-        return Checkpoint(Path(str(cached[0])).parent)
+    if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
+        cached = Checkpoint(Path(config).parent)
+        shards = cached.config("model.safetensors.index.json").get("weight_map", {}).values()
+        needed = {"tokenizer_config.json", *(shards or ["model.safetensors"])}
+        if all((cached.folder / file).exists() for file in needed):
+            return cached
     try:
         return Checkpoint(Path(snapshot_download(name, allow_patterns=FILES)))
     except Exception as error:

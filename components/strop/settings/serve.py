@@ -13,9 +13,9 @@ class ServeSettings(Section):
     port: int = Field(7876, ge=1, le=65535)
     """Their port."""
     token: SecretStr | None = Field(None, min_length=8)
-    """The API key, and the pages' password. Without it, one is made and kept in `serve/token` in the home."""
+    """The API key for applications. Without it, one is made and kept in `serve/token` in the home."""
     require_token: bool = True
-    """`false` lets any program on this machine in. It is allowed only on loopback."""
+    """`false` lets any program on this machine call the API. It is allowed only on loopback."""
     system_prompt: str | None = None
     """The name of a text asset. Its champion goes in front of every request's own system text."""
     sharpen_seconds: float = Field(30, gt=0)

@@ -9,7 +9,7 @@ class StackSettings(Section):
     mlflow_port: int | None = Field(None, ge=1, le=65535)
     """The port of strop's own MLflow server. Without it, a free one is chosen once and kept."""
     password: SecretStr | None = Field(None, min_length=12)
-    """For both UIs, with the user name `strop`. Without it, one is made and kept in `stack/password`."""
+    """For the review pages, Prefect and MLflow. Without it, one is made and kept in `stack/password`."""
     mlflow_url: str | None = None
     """MLflow's address as a browser reaches it, for links, when that is not where strop reaches it."""
     dask: str | None = Field(None, pattern=r"^(tcp|tls)://")

@@ -15,7 +15,7 @@ from starlette.staticfiles import StaticFiles
 from strop.errors import InputError, StropError
 from strop.settings.serve import ServeSettings
 from strop.store import Store
-from strop.web import api, pages
+from strop.web import api, pages, passing
 from strop.web.guard import Guard, refused
 from strop.web.metrics import Metrics
 from strop.web.refusal import Refusal
@@ -34,6 +34,7 @@ def create_app(store: Store) -> FastAPI:
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
     app.include_router(api.router)
+    app.include_router(passing.router)
     app.include_router(pages.router)
     app.mount("/static", StaticFiles(packages=[("strop.web", "static")]))
     app.add_middleware(Guard, settings=store.settings, metrics=metrics)

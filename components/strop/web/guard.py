@@ -12,12 +12,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from strop.settings import Settings
 from strop.settings.serve import LOOPBACK
+from strop.web.credentials import access_token, password
 from strop.web.metrics import Metrics
 from strop.web.refusal import Refusal, error_response
 from strop.web.rendering import error_page
-from strop.web.token import access_token
 
 API = ("/v1/", "/api/")
+FOR_APPLICATIONS = (*API, "/metrics")
 PUBLIC = ("/health", "/static/")
 HEADERS = [
     (
@@ -35,6 +36,7 @@ class Guard:
     def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
         self.app, self.limits, self.metrics = app, settings.serve, metrics
         self.token = access_token(settings).encode() if settings.serve.require_token else None
+        self.password = password(settings).encode()
         self.active = 0
         metrics.active.set_function(lambda: self.active)
 
@@ -69,24 +71,25 @@ class Guard:
             self.metrics.seconds.labels(route).observe(time.perf_counter() - started)
 
     def _admit(self, request: Request, queued: bool) -> None:
-        name, password = _credentials(request)
-        request.state.person = name
+        request.state.person, secret = _credentials(request)
         if request.method not in ("GET", "HEAD") and _cross_site(request):
             raise Refusal(403, "A page on another site may not post here.")
+        if not (request.scope["path"].startswith(PUBLIC) or secrets.compare_digest(secret, self.password)):
+            self._admit_application(request, secret)
+        if queued and self.active > self.limits.max_requests:
+            raise Refusal(429, f"{self.limits.max_requests} requests are under way (serve.max_requests).")
+
+    def _admit_application(self, request: Request, secret: bytes) -> None:
+        if not request.scope["path"].startswith(FOR_APPLICATIONS):
+            raise Refusal(
+                401, "Sign in with your own name, and the password that `strop serve --password` prints."
+            )
         if self.token is None:
             # With no token, a web page could get in by pointing its own name at 127.0.0.1.
             if request.url.hostname not in LOOPBACK:
                 raise Refusal(403, "Without a token, strop answers only to localhost.")
-        elif not request.scope["path"].startswith(PUBLIC) and not secrets.compare_digest(
-            password, self.token
-        ):
-            raise Refusal(
-                401,
-                "The token is missing or wrong. `strop serve --token` prints it. Give it as the API key or, "
-                "in a browser, as the password beside your own name.",
-            )
-        if queued and self.active > self.limits.max_requests:
-            raise Refusal(429, f"{self.limits.max_requests} requests are under way (serve.max_requests).")
+        elif not secrets.compare_digest(secret, self.token):
+            raise Refusal(401, "The API key is missing or wrong. `strop serve --token` prints it.")
 
     async def _body(self, request: Request) -> bytes:
         limit = self.limits.max_body_bytes
@@ -132,9 +135,9 @@ def _credentials(request: Request) -> tuple[str, bytes]:
     scheme, _, value = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "basic":
         with suppress(ValueError):
-            name, _, password = base64.b64decode(value).partition(b":")
+            name, _, secret = base64.b64decode(value).partition(b":")
             if name.decode().isprintable():
-                return name.decode().strip()[:100], password
+                return name.decode().strip()[:100], secret
     return "", value.encode() if scheme.lower() == "bearer" else b""
 
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TypeVar
 
 import aiohttp
@@ -52,6 +52,14 @@ class Upstream:
         async with self._request("/api/tags") as response:
             return orjson.loads(await response.read())
 
+    def passed_on(self, path: str, body: bytes | None) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        """The reply of the LLM's server on a route that strop adds nothing to."""
+        if path.startswith("/api/") and self.chat.kind != "ollama":
+            raise Refusal(404, f"strop passes {path} on to Ollama only. Set STROP_CHAT__BACKEND=ollama.")
+        if self.chat.kind == "local":
+            raise Refusal(404, f"strop passes {path} on to a server only. Set STROP_CHAT__URL.")
+        return self._request(path, body)
+
     async def in_thread(self, work: Callable[[Callable[[], bool]], T]) -> T:
         """Run blocking LLM work. It is given a test of whether it is still wanted."""
         unwanted = threading.Event()
@@ -61,7 +69,7 @@ class Upstream:
             unwanted.set()
 
     async def _relayed(self, dialect: Dialect, body: Json) -> AsyncGenerator[Json, None]:
-        async with self._request(dialect.path, body) as response:
+        async with self._request(dialect.path, orjson.dumps(body)) as response:
             if not dialect.streams(body):
                 yield _checked(orjson.loads(await response.read()))
                 return
@@ -70,10 +78,10 @@ class Upstream:
                     yield _checked(piece)
 
     @asynccontextmanager
-    async def _request(self, path: str, body: Json | None = None) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def _request(self, path: str, body: bytes | None = None) -> AsyncIterator[aiohttp.ClientResponse]:
         url = self.chat.address + (path.removeprefix("/v1") if self.chat.kind == "openai" else path)
         try:
-            async with self.session.request("POST" if body else "GET", url, json=body) as response:
+            async with self.session.request("GET" if body is None else "POST", url, data=body) as response:
                 if response.status in (401, 403):
                     raise Refusal(502, "The LLM refused strop's key. Check STROP_CHAT__API_KEY.")
                 if not response.ok:
@@ -123,11 +131,12 @@ class Upstream:
 @asynccontextmanager
 async def open_upstream(settings: Settings) -> AsyncIterator[Upstream]:
     chat, limits = settings.chat, settings.serve
+    key = {"authorization": f"Bearer {chat.api_key.get_secret_value()}"} if chat.api_key else {}
     session = aiohttp.ClientSession(
         # Servers drop an idle connection after as little as 5 s, and a request that met the drop would fail.
         connector=aiohttp.TCPConnector(limit=limits.max_requests, keepalive_timeout=3),
         cookie_jar=aiohttp.DummyCookieJar(),
-        headers={"authorization": f"Bearer {chat.api_key.get_secret_value()}"} if chat.api_key else None,
+        headers={"content-type": "application/json"} | key,
         timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=chat.timeout),
         read_bufsize=limits.max_body_bytes,
     )

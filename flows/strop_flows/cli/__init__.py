@@ -19,9 +19,9 @@ COMMANDS = {
     },
     "Sharpen answers": {
         "sharpen": ("sharpen:sharpen", "Get a better answer to a prompt."),
-        "tune": ("sharpen:tune", "Learn which templates and how many samples pay."),
-        "bootstrap": ("sharpen:bootstrap", "Turn bare prompts into pairs."),
-        "export": ("sharpen:export", "Write winners as SFT and DPO files."),
+        "tune": ("tune:tune", "Learn which templates and how many samples pay."),
+        "bootstrap": ("pairs:bootstrap", "Turn bare prompts into pairs."),
+        "export": ("pairs:export", "Write winners as SFT and DPO files."),
     },
     "Improve an agent": {
         "bench": ("behaviour:bench", "Run or list behaviour cases."),

@@ -18,6 +18,7 @@ from strop.settings import Settings, load_settings
 from strop_flows.cli import release
 from strop_flows.cli.terminal import (
     DEFAULTS,
+    Flag,
     Options,
     attempt_fields,
     console,
@@ -104,7 +105,7 @@ def improve(
     agent: AgentOptions = AGENT,
     repeats: int | None = None,
     strict: bool | None = None,
-    revert: Annotated[bool, Parameter(negative="")] = False,
+    revert: Flag = False,
     options: Options = DEFAULTS,
 ) -> None:
     """Write and verify a guidance patch.

@@ -14,6 +14,7 @@ from strop_flows.cli.terminal import (
     Options,
     attempt_fields,
     console,
+    given,
     print_attempt,
     print_json,
     print_table,
@@ -51,17 +52,17 @@ def evolve(
         benchmarks: Behaviour cases on which the finalist must not fall back. It can be repeated.
         seed: Another seed gives another search.
     """
-    given = {
-        "optimiser": optimiser,
-        "calls": calls,
-        "tokens": tokens,
-        "seconds": seconds,
-        "reflection_model": reflection_model,
-        "test_command": test_command,
-        "benchmarks": benchmarks or None,
-        "seed": seed,
-    }
-    with options.store(evolve={name: value for name, value in given.items() if value is not None}) as store:
+    changes = given(
+        optimiser=optimiser,
+        calls=calls,
+        tokens=tokens,
+        seconds=seconds,
+        reflection_model=reflection_model,
+        test_command=test_command,
+        benchmarks=benchmarks or None,
+        seed=seed,
+    )
+    with options.store(evolve=changes) as store:
         result = evolution.evolve(store, file, section, examples)
     if options.json:
         fields = {name: value for name, value in vars(result).items() if name != "attempt"}

@@ -8,7 +8,15 @@ from cyclopts import Parameter
 
 from strop.transcripts import mining
 from strop.transcripts.ranker import Quality
-from strop_flows.cli.terminal import DEFAULTS, Options, console, print_json, print_next, print_table
+from strop_flows.cli.terminal import (
+    DEFAULTS,
+    Options,
+    console,
+    given,
+    print_json,
+    print_next,
+    print_table,
+)
 
 SHOWN = 10
 
@@ -30,8 +38,7 @@ def mine(
         judge: Have the LLM read the transcripts too. It does by default once you have chosen an LLM.
         outcomes: Rows of `id`, `success` and optionally `task`, to learn a failure ranker from.
     """
-    given = {"folder": folder, "searches": search or None, "judge": judge}
-    with options.store(mining={name: value for name, value in given.items() if value is not None}) as store:
+    with options.store(mining=given(folder=folder, searches=search or None, judge=judge)) as store:
         mined = mining.mine(store, paths, outcomes)
     if options.json:
         clusters = [

@@ -13,6 +13,7 @@ from strop_flows.cli.terminal import (
     Options,
     attempt_fields,
     console,
+    given,
     print_attempt,
     print_json,
     print_table,
@@ -52,12 +53,11 @@ def run(
         limit: Use at most this many labels.
         start_from: Another goal, whose champion to start from.
     """
-    given: dict[str, dict[str, Any]] = {
-        "features": {"preset": preset},
-        "extract": {"agent": agent, "limit": limit},
-        "train": {"start_from": start_from},
+    changes = {
+        "features": given(preset=preset),
+        "extract": given(agent=agent, limit=limit),
+        "train": given(start_from=start_from),
     }
-    changes = {name: {k: v for k, v in section.items() if v is not None} for name, section in given.items()}
     with options.store(**changes) as store:
         start_early(store.settings)
         from strop_flows.reward import reward_flow

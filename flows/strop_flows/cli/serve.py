@@ -1,32 +1,32 @@
 """Commands that run the endpoint, and delete what it stored."""
 
-from typing import Annotated
-
-from cyclopts import Parameter
-
 from strop.errors import InputError
 from strop.release import assets
 from strop.settings import load_settings
+from strop.web import credentials
 from strop.web.forgetting import forget_response, forget_text
-from strop.web.token import access_token
-from strop_flows.cli.terminal import DEFAULTS, Options, console, print_json
+from strop_flows.cli.terminal import DEFAULTS, Flag, Options, console, print_json
 
 
 def serve(
     *,
     port: int | None = None,
-    token: Annotated[bool, Parameter(negative="")] = False,
+    token: Flag = False,
+    password: Flag = False,
     options: Options = DEFAULTS,
 ) -> None:
     """Run the endpoint and the review pages until stopped.
 
     Args:
         port: In place of the setting serve.port.
-        token: Print the token and do nothing else.
+        token: Print the applications' API key and do nothing else.
+        password: Print the pages' password and do nothing else.
     """
-    if token:
-        secret = access_token(load_settings(options.goal))
-        return print_json({"token": secret}) if options.json else print(secret)
+    if token or password:
+        settings = load_settings(options.goal)
+        asked = {"token": credentials.access_token(settings)} if token else {}
+        asked |= {"password": credentials.password(settings)} if password else {}
+        return print_json(asked) if options.json else print(*asked.values(), sep="\n")
     from strop.web.app import create_server, listen
 
     with options.store(serve={} if port is None else {"port": port}) as store:
@@ -36,8 +36,7 @@ def serve(
             llm = settings.chat.kind if settings.chat.address else f"{settings.chat.model} in this process"
             console.print(f"Base URL for applications: {settings.serve.url}/v1 (LLM: {llm})")
             console.print(f"Review pages: {settings.serve.url}")
-            if settings.serve.require_token:
-                console.print("The API key, and the pages' password, is what `strop serve --token` prints.")
+            console.print("`strop serve --token` prints the API key, and `--password` the pages' password.")
             if (name := settings.serve.system_prompt) and name not in assets.champions(store):
                 console.print(
                     f"The system prompt {name} has no champion yet, so none is added.", style="yellow"

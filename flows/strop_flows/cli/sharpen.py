@@ -1,40 +1,35 @@
-"""Commands that get better answers from the LLM, and learn how to."""
+"""The command that gets better answers from the LLM."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from textwrap import indent, shorten
-from typing import Annotated, Any
+from typing import Any
 
-from cyclopts import Parameter, validators
+from cyclopts import Parameter
 
 from strop.errors import InputError
 from strop.pairs.records import Prompt
 from strop.progress import progress
-from strop.release.gate import Attempt
 from strop.settings.sharpen import Mode, SelectorName
 from strop.sharpen.checks import parse_checks
-from strop.sharpen.leaderboard import HEADERS, Standing, grading_note
 from strop.sharpen.results import sharpen_all
 from strop.sharpen.sharpening import Sharpening
-from strop.sharpen.tasks import Task, checked, read_tasks, save_tasks, stored_tasks
+from strop.sharpen.tasks import Task, checked, read_tasks, stored_tasks
 from strop.sharpen.toolkit import Toolkit, traced
 from strop.store import Store
 from strop_flows.cli.terminal import (
     DEFAULTS,
+    Flag,
+    Limit,
     Options,
-    attempt_fields,
+    Repeated,
     console,
-    print_attempt,
+    given,
     print_json,
     print_next,
     print_table,
 )
-from strop_flows.orchestration import orchestrated, start_early
-
-Flag = Annotated[bool, Parameter(negative="")]
-Repeated = Annotated[tuple[str, ...], Parameter(negative="", allow_leading_hyphen=True, json_list=False)]
-Limit = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
 
 
 @Parameter(name="*")
@@ -69,10 +64,10 @@ class Method:
             "mode": self.mode or implied,
             "selector": self.by,
             "samples": self.samples,
-            "templates": [name for given in self.template for name in given.split(",")] or None,
+            "templates": [name for names in self.template for name in names.split(",")] or None,
             "preferences": self.prefer or None,
         }
-        return {"sharpen": _given(own), "chat": _given({"model": self.model})}
+        return {"sharpen": given(**own), "chat": given(model=self.model)}
 
 
 METHOD = Method()
@@ -130,125 +125,6 @@ def sharpen(
         _print_batch(tasks, results, options)
 
 
-def tune(
-    file: Path | None = None,
-    /,
-    *,
-    prompt: Flag = False,
-    evaluate: Flag = False,
-    template: Repeated = (),
-    model: Repeated = (),
-    options: Options = DEFAULTS,
-) -> None:
-    """Learn which templates and how many samples pay.
-
-    Args:
-        file: Prompts to store first, with their checks.
-        prompt: Tune a system prompt of examples, in place of the policy.
-        evaluate: Tune nothing; compare the policy in use with other strategies on test prompts.
-        template: Try only this template, or none; may be repeated.
-        model: Also try this model for each template; may be repeated.
-    """
-    if prompt and evaluate:
-        raise InputError("Give --prompt or --evaluate, not both.")
-    tasks = read_tasks(file) if file else []
-    names = [name for given in template for name in given.split(",") if name != "none"] if template else None
-    changes = {"sharpen": _given({"tune_templates": names, "tune_models": model or None})}
-    with options.store(**changes) as store:
-        start_early(store.settings)
-        save_tasks(store, tasks)
-        from strop_flows import sharpen as flows
-
-        tuned, attempt, standings = None, None, []
-        with orchestrated(store.settings):
-            if evaluate:
-                standings = flows.evaluation_flow(store.settings.goal, changes)
-            elif prompt:
-                attempt = flows.prompt_flow(store.settings.goal, changes)
-            else:
-                tuned, attempt = flows.tune_flow(store.settings.goal, changes)
-                standings = tuned.standings
-    if options.json:
-        found = {"policy": tuned.policy.describe(), "falls_after": tuned.falls_after} if tuned else {}
-        return print_json(attempt_fields(attempt) | found | {"leaderboard": standings})
-    if standings:
-        _print_standings(standings)
-    if tuned:
-        if tuned.falls_after:
-            console.print(f"The true score stops rising after {tuned.falls_after} of the samples.")
-        if not tuned.policy.steps and names != []:
-            console.print("No template pays for its tokens.")
-        console.print(f"Policy: {tuned.policy.describe()}.")
-    if not evaluate:
-        _print_outcome(attempt, options)
-
-
-def bootstrap(
-    file: Path | None = None,
-    /,
-    *,
-    samples: int | None = None,
-    tournament: Flag = False,
-    agent: str | None = None,
-    limit: Limit = None,
-    options: Options = DEFAULTS,
-) -> None:
-    """Turn bare prompts into pairs.
-
-    Args:
-        file: Rows of prompt, and perhaps checks. Without it, the stored prompts that have under two outputs.
-        samples: Answers to each prompt; 4 unless set.
-        tournament: Sample nothing; have the judge give the stored outputs Elo ratings.
-        agent: Only the stored prompts of this agent.
-        limit: At most this many prompts.
-    """
-    from strop.sharpen import bootstrap as labelling
-
-    if file and tournament:
-        raise InputError("--tournament rates stored outputs. Store the file first with `strop import FILE`.")
-    tasks = read_tasks(file) if file else []
-    with options.store(sharpen=_given({"samples": samples})) as store, traced(store, "bootstrap"):
-        tasks = tasks or [
-            task for task in stored_tasks(store, agent=agent) if (len(task.outputs) > 1) == tournament
-        ]
-        if not tasks:
-            wanted = "two or more outputs" if tournament else "fewer than two outputs"
-            raise InputError(f"No stored prompt has {wanted}. Give prompts with `strop bootstrap FILE`.")
-        counts = (labelling.tournament if tournament else labelling.bootstrap)(store, tasks[:limit])
-    if options.json:
-        return print_json(counts)
-    print_table([name.replace("_", " ") for name in counts], [list(counts.values())])
-    if counts["no_verdict"]:
-        console.print("The judge gave no verdict on some pairs. A stronger chat.judge_model would.")
-    print_next("strop run", options.goal)
-
-
-def export(
-    folder: Path = Path("export"),
-    /,
-    *,
-    labelled_only: Flag = False,
-    include_test: Flag = False,
-    options: Options = DEFAULTS,
-) -> None:
-    """Write winners as SFT and DPO files.
-
-    Args:
-        folder: Where sft.jsonl and dpo.jsonl go.
-        labelled_only: Leave out the winners that sharpening picked.
-        include_test: Also write test prompts. A model trained on them can no longer be measured by strop.
-    """
-    from strop.sharpen.export import export as write
-
-    with options.store() as store:
-        counts = write(store, folder, not labelled_only, include_test)
-    if options.json:
-        return print_json(counts | {"folder": folder})
-    print_table(["file", "rows"], [(folder / f"{name}.jsonl", counts[name]) for name in ("sft", "dpo")])
-    if counts["held_out"]:
-        console.print(f"{counts['held_out']} test prompts were left out.")
-
-
 def print_sharpening(result: Sharpening, explain: bool = False) -> None:
     for number, candidate in enumerate(result.candidates if explain else (), 1):
         verdict = candidate.failure or (
@@ -263,10 +139,6 @@ def print_sharpening(result: Sharpening, explain: bool = False) -> None:
         console.print(indent(candidate.text, "  ") + "\n")
     console.print(result.output + "\n")
     console.print(f"{result.reason} {result.tokens:,} tokens.", style="dim")
-
-
-def _given(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
 
 
 def _stored(store: Store, agent: str | None, limit: int | None) -> list[Task]:
@@ -307,15 +179,3 @@ def _print_batch(tasks: Sequence[Task], results: Sequence[Sharpening], options: 
         f"for {sum(r.tokens for r in results):,} tokens. --json prints them all."
     )
     print_next("strop export", options.goal)
-
-
-def _print_standings(standings: Sequence[Standing]) -> None:
-    print_table(HEADERS, [found.cells() for found in standings])
-    console.print(grading_note(standings))
-
-
-def _print_outcome(attempt: Attempt | None, options: Options) -> None:
-    if attempt:
-        print_attempt(attempt)
-    else:
-        console.print("No change: that is what is already in use.")

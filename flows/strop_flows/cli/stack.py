@@ -2,18 +2,15 @@
 
 import sys
 from dataclasses import asdict
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from strop.settings import Settings, load_settings
-from strop.web.token import access_token
-from strop_flows.cli.terminal import DEFAULTS, Options, console, print_json, print_next
+from strop.web.credentials import access_token, password
+from strop_flows.cli.terminal import DEFAULTS, Flag, Options, console, print_json, print_next
 from strop_flows.stack import addresses, services
 from strop_flows.stack.systemd import write_unit
 
 
-def up(*, systemd: Annotated[bool, Parameter(negative="")] = False, options: Options = DEFAULTS) -> None:
+def up(*, systemd: Flag = False, options: Options = DEFAULTS) -> None:
     """Start Postgres, MLflow, Prefect, a worker and the endpoint in the background.
 
     Args:
@@ -30,7 +27,7 @@ def up(*, systemd: Annotated[bool, Parameter(negative="")] = False, options: Opt
     if options.json:
         secrets = {
             "user": addresses.USER,
-            "password": addresses.password(settings),
+            "password": password(settings),
             "token": access_token(settings),
         }
         return print_json(asdict(stack) | secrets)
@@ -48,19 +45,18 @@ def down(*, options: Options = DEFAULTS) -> None:
 def _print_addresses(settings: Settings, stack: services.Stack) -> None:
     # Output that is not a terminal often ends up in a log, such as systemd's journal.
     shown = sys.stdout.isatty()
-    password, token = (
-        (addresses.password(settings), access_token(settings)) if shown else ("PASSWORD", "TOKEN")
-    )
+    secret, token = (password(settings), access_token(settings)) if shown else ("PASSWORD", "TOKEN")
     ours = services.wanted()
     for name, url, sign_in in [
-        ("strop", stack.strop_url, f"any user, password {token} (also the API key)"),
-        ("Prefect", stack.prefect_url, f"{addresses.USER}:{password}" if "prefect" in ours else "your own"),
+        ("strop", stack.strop_url, f"your name, password {secret}"),
+        ("Prefect", stack.prefect_url, f"{addresses.USER}:{secret}" if "prefect" in ours else "your own"),
         (
             "MLflow",
             stack.mlflow_url,
-            f"user {addresses.USER}, password {password}" if "mlflow" in ours else "your own",
+            f"user {addresses.USER}, password {secret}" if "mlflow" in ours else "your own",
         ),
     ]:
         console.print(f"{name:8} {url}  sign in: {sign_in}")
+    console.print(f"Applications use the base URL {stack.strop_url}/v1 and the API key {token}")
     if not shown:
         console.print("`strop up --json` gives the PASSWORD and the TOKEN.")

@@ -7,7 +7,7 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 from pydantic_core import to_json
 from rich import box
 from rich.console import Console
@@ -17,6 +17,10 @@ from strop import decisions
 from strop.release.gate import Attempt
 from strop.settings import load_settings
 from strop.store import Store, open_store
+
+Flag = Annotated[bool, Parameter(negative="")]
+Repeated = Annotated[tuple[str, ...], Parameter(negative="", allow_leading_hyphen=True, json_list=False)]
+Limit = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
 
 # Markup is off, so that a user's text prints as it is.
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -38,6 +42,11 @@ class Options:
 
 
 DEFAULTS = Options()
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """The options that were set, as changes to a section of the settings."""
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def print_json(value: Any) -> None:

@@ -1,15 +1,13 @@
-"""Where this home's servers listen, and the password that both UIs ask for."""
+"""Where this home's servers listen, and how to sign in to them."""
 
 import os
 import re
-import secrets
 import socket
-
-from filelock import FileLock
 
 from strop.errors import ServiceError
 from strop.settings import Settings
 from strop.store import key
+from strop.web.credentials import password
 
 HOST = "127.0.0.1"
 USER = "strop"
@@ -59,18 +57,6 @@ def own_mlflow() -> str | None:
 
 def without_credentials(address: str) -> str:
     return re.sub(r"//[^/]*@", "//", address).rstrip("/")
-
-
-def password(settings: Settings) -> str:
-    """The configured password, or the home's own, which is made on first use."""
-    if settings.stack.password:
-        return settings.stack.password.get_secret_value()
-    record = settings.folder("stack") / "password"
-    with FileLock(record.with_suffix(".lock")):
-        record.touch(mode=0o600)
-        if not record.read_text().strip():
-            record.write_text(f"{secrets.token_hex(16)}\n")
-        return record.read_text().strip()
 
 
 def sign_in(settings: Settings) -> str:

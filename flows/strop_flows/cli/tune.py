@@ -1,0 +1,89 @@
+"""The command that learns how to sharpen."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from strop.errors import InputError
+from strop.release.gate import Attempt
+from strop.sharpen.leaderboard import HEADERS, Standing, grading_note
+from strop.sharpen.tasks import read_tasks, save_tasks
+from strop_flows.cli.terminal import (
+    DEFAULTS,
+    Flag,
+    Options,
+    Repeated,
+    attempt_fields,
+    console,
+    given,
+    print_attempt,
+    print_json,
+    print_table,
+)
+from strop_flows.orchestration import orchestrated, start_early
+
+
+def tune(
+    file: Path | None = None,
+    /,
+    *,
+    prompt: Flag = False,
+    evaluate: Flag = False,
+    template: Repeated = (),
+    model: Repeated = (),
+    options: Options = DEFAULTS,
+) -> None:
+    """Learn which templates and how many samples pay.
+
+    Args:
+        file: Prompts to store first, with their checks.
+        prompt: Tune a system prompt of examples, in place of the policy.
+        evaluate: Tune nothing; compare the policy in use with other strategies on test prompts.
+        template: Try only this template, or none; may be repeated.
+        model: Also try this model for each template; may be repeated.
+    """
+    if prompt and evaluate:
+        raise InputError("Give --prompt or --evaluate, not both.")
+    tasks = read_tasks(file) if file else []
+    names = (
+        [name for listed in template for name in listed.split(",") if name != "none"] if template else None
+    )
+    changes = {"sharpen": given(tune_templates=names, tune_models=model or None)}
+    with options.store(**changes) as store:
+        start_early(store.settings)
+        save_tasks(store, tasks)
+        from strop_flows import sharpen as flows
+
+        tuned, attempt, standings = None, None, []
+        with orchestrated(store.settings):
+            if evaluate:
+                standings = flows.evaluation_flow(store.settings.goal, changes)
+            elif prompt:
+                attempt = flows.prompt_flow(store.settings.goal, changes)
+            else:
+                tuned, attempt = flows.tune_flow(store.settings.goal, changes)
+                standings = tuned.standings
+    if options.json:
+        found = {"policy": tuned.policy.describe(), "falls_after": tuned.falls_after} if tuned else {}
+        return print_json(attempt_fields(attempt) | found | {"leaderboard": standings})
+    if standings:
+        _print_standings(standings)
+    if tuned:
+        if tuned.falls_after:
+            console.print(f"The true score stops rising after {tuned.falls_after} of the samples.")
+        if not tuned.policy.steps and names != []:
+            console.print("No template pays for its tokens.")
+        console.print(f"Policy: {tuned.policy.describe()}.")
+    if not evaluate:
+        _print_outcome(attempt, options)
+
+
+def _print_standings(standings: Sequence[Standing]) -> None:
+    print_table(HEADERS, [found.cells() for found in standings])
+    console.print(grading_note(standings))
+
+
+def _print_outcome(attempt: Attempt | None, options: Options) -> None:
+    if attempt:
+        print_attempt(attempt)
+    else:
+        console.print("No change: that is what is already in use.")
