@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--presets", nargs="+", choices=FEATURES, default=["accurate", "fast"])
     parser.add_argument(
-        "--share", type=float, default=0.01, help="of the prompts, read cold to time features"
+        "--share", type=float, default=0.02, help="of the prompts, on which the reference is timed"
     )
     arguments = parser.parse_args()
     results: dict[str, Any] = {}

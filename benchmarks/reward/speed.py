@@ -1,7 +1,7 @@
 """Time from import to a model, texts embedded a second, and scoring from the cache, beside the reference.
 
-Cold feature time is measured on a share of the prompts, the same for every row, and scaled up by characters.
-Everything else is measured whole.
+The reference's embedding is timed on a share of the prompts, and scaled up by characters. Everything else is
+measured whole.
 """
 
 import json
@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,15 +23,12 @@ from benchmarks.reward.reference import MOST_PAIRS, train_reference
 from benchmarks.reward.rivals import ordered
 from benchmarks.workspace import CACHE, data
 from strop.llm.weights import checkpoint
-from strop.reward.corpus import liked, spoiled
-from strop.reward.evidence import PROBED_ORIGINALS
-from strop.reward.features import Example, FeatureSet
+from strop.reward.features import Example
 from strop.reward.features.embedding import unit
 from strop.reward.features.local_embedder import LocalEmbedder
 from strop.reward.loading import stored_model
-from strop.settings.reward import FeatureSettings
-from strop.store import Store, key
-from strop_flows.stack import processes
+from strop.settings import Settings
+from strop.store import Store, key, open_store
 from tests import real_ollama
 
 MXBAI = "mixedbread-ai/mxbai-embed-large-v1"
@@ -49,22 +47,19 @@ def measure(store: Store, presets: list[str], share: float) -> dict[str, dict[st
     cold: dict[str, dict[str, Any]] = {"reference recipe": {"seconds": round(reference), "faster by": 1.0}}
     scoring = {"reference recipe": {"outputs/s": _reference_scoring(store, examples[:SCORED])}}
     for preset in presets:
-        warm, version = _command_seconds(store, preset)
-        features = FeatureSet(FeatureSettings.model_validate({"preset": preset}))
-        features.vectors([("Load", "the models.")])
-        reading = _timed(features.vectors, sample) * _size(examples + _spoiled(found)) / _size(sample)
+        seconds, again, rate = _in_a_new_home(preset, examples[:SCORED])
         cold[f"strop {preset}"] = {
-            "seconds": round(warm + reading),
-            "faster by": reference / (warm + reading),
-            "rerun with 1% new, share of cold": (warm + reading / 100) / (warm + reading),
+            "seconds": round(seconds),
+            "faster by": reference / seconds,
+            "rerun with 1% new, seconds": round(again),
+            "share of cold": again / seconds,
         }
-        rate = SCORED / _timed(stored_model(store, version).score, examples[:SCORED], store)
         scoring[f"strop {preset}"] = {
             "outputs/s": rate,
             "faster by": rate / scoring["reference recipe"]["outputs/s"],
         }
     return {
-        f"Cold import to model (features timed on {len(sample)} outputs)": cold,
+        f"Cold import to model (the reference timed on {len(sample)} outputs)": cold,
         f"mxbai ({len(texts)} texts)": _same_embedder(texts, vectors, embedding_seconds),
         "Scoring from cached features": scoring,
     }
@@ -84,28 +79,32 @@ def _size(examples: Sequence[Example]) -> int:
     return sum(map(len, _distinct(examples)))
 
 
-def _spoiled(found: Labelled) -> list[Example]:
-    """The made-up outputs that a run also reads: those for training, and as many for the gate's probes."""
-    training = found.labels[found.labels["split"] == "train"]
-    probed = liked(found.labels, PROBED_ORIGINALS)
-    return [example for labels in (training, probed) for example in spoiled(labels, found.texts)[1].values()]
+def _in_a_new_home(preset: str, examples: list[Example]) -> tuple[float, float, float]:
+    """Seconds for `strop import` and `strop run`, with every server's first start; seconds for both again with
+    1% more pairs; and outputs scored a second from the cache.
+    """
+    lines = [line for name in HUMAN for line in data(name).read_bytes().splitlines()]
+    with tempfile.TemporaryDirectory() as folder:
+        home, new = Path(folder) / "home", Path(folder) / "new.jsonl"
+        others = data("preferences/llmbar.jsonl").read_bytes().splitlines()
+        new.write_bytes(b"\n".join(others[: len(lines) // 100]))
 
+        def strop(*arguments: object) -> None:
+            command = [sys.executable, "-m", "strop_flows.cli", *map(str, arguments)]
+            subprocess.run(command, env=os.environ | {"STROP_HOME": str(home)}, check=True, stdout=sys.stderr)
 
-def _command_seconds(store: Store, preset: str) -> tuple[float, int]:
-    """`strop import` and `strop run` in a new goal with features cached, Prefect's start included."""
-    environment = os.environ | {"STROP_HOME": str(store.settings.home)}
+        def learn(*files: Path) -> None:
+            strop("import", *files)
+            strop("run", "--preset", preset)
 
-    def strop(*arguments: object) -> Any:
-        command = [sys.executable, "-m", "strop_flows.cli", *map(str, arguments), "--json"]
-        return json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
-
-    # The first run fills the cache, and its model is the one that is timed at scoring.
-    version = strop("run", "--preset", preset)["version"]
-    processes.stop(store.settings, "prefect")
-    goal, started = f"timing {time.time()}", time.perf_counter()
-    strop("import", *map(data, HUMAN), "--goal", goal)
-    strop("run", "--preset", preset, "--goal", goal)
-    return time.perf_counter() - started, version
+        try:
+            cold, again = _timed(learn, *map(data, HUMAN)), _timed(learn, new)
+            with open_store(Settings(home=home)) as store:
+                model = stored_model(store, 1)
+                model.score(examples, store)
+                return cold, again, len(examples) / _timed(model.score, examples, store)
+        finally:
+            strop("down")
 
 
 def _reference_embedding(texts: list[str]) -> tuple[list[Any], float]:

@@ -14,6 +14,8 @@ for _name, _value in {
     "LITELLM_LOCAL_MODEL_COST_MAP": "true",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
+    # Threads that spin while they wait make torch several times slower beside an LLM on the same cores.
+    "OMP_WAIT_POLICY": "PASSIVE",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
 }.items():

@@ -130,6 +130,14 @@ def test_spreadsheets_and_parquet_read_like_csv(tmp_path):
     assert ratings(tmp_path / "r.xlsx") == ratings(tmp_path / "r.parquet") == RATINGS
 
 
+def test_a_stray_cell_far_out_in_a_sheet_is_named(strop, tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["J1048576"] = "prompt", "x"
+    book.save(tmp_path / "r.xlsx")
+
+    assert "reaches row 1,048,576 and column 10" in strop("import", "r.xlsx").err
+
+
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [

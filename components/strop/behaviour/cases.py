@@ -184,7 +184,7 @@ def parse_case(row: Any, where: str) -> Case:
         return Case.model_validate(row)
     except ValidationError as error:
         first = error.errors()[0]
-        name = f" ({row['id']})" if isinstance(row, dict) and "id" in row else ""
+        name = f" ({row['id']})" if isinstance(row, dict) and isinstance(row.get("id"), str) else ""
         cause = {
             "extra_forbidden": "there is no such field",
             "missing": "it is missing",

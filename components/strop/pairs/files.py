@@ -14,6 +14,7 @@ from strop.errors import InputError
 
 MAX_ROW = 8_000_000
 MAX_WHOLE_FILE = 256 * 2**20
+MAX_CELLS = 10_000_000
 HEADER_WITHIN = 30
 COMMON_COLUMNS = ("prompt", "output")
 
@@ -144,7 +145,7 @@ def _sheets(path: Path, columns: Collection[str]) -> Scanned:
     try:
         book = CalamineWorkbook.from_path(path)
         sheets = {
-            name: _cells(book.get_sheet_by_name(name, load_merged_cells=path.suffix.lower() != ".ods"))
+            name: _cells(path, book.get_sheet_by_name(name, load_merged_cells=path.suffix.lower() != ".ods"))
             for name in book.sheet_names
         }
     except CalamineError as error:
@@ -157,8 +158,14 @@ def _sheets(path: Path, columns: Collection[str]) -> Scanned:
     yield from _table(path, sheets[(tables or book.sheet_names)[0]], columns)
 
 
-def _cells(sheet: Any) -> list[list[Any]]:
+def _cells(path: Path, sheet: Any) -> list[list[Any]]:
     """A cell merged downwards, such as one prompt beside its several answers, belongs to each of its rows."""
+    height, width = (index + 1 for index in sheet.end or (0, 0))
+    if height * width > MAX_CELLS:
+        raise InputError(
+            f"{path}: the sheet {sheet.name} reaches row {height:,} and column {width:,}, which is over "
+            f"{MAX_CELLS:,} cells. Delete any stray cell out there, or save it as CSV."
+        )
     rows = [
         [int(c) if isinstance(c, float) and c.is_integer() else c for c in row]
         for row in sheet.to_python(False)
