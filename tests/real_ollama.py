@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import socket
 import subprocess
 from contextlib import contextmanager
 
@@ -11,6 +10,7 @@ from tenacity import Retrying, stop_after_delay, wait_fixed
 
 from strop.llm.weights import checkpoint
 from strop.store.programs import installed
+from tests.ports import spare_port
 
 CHATML = (
     "{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"
@@ -20,8 +20,7 @@ CHATML = (
 @contextmanager
 def serving(home):
     """Yields the server's address. Its models are kept in `home`."""
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        host = f"127.0.0.1:{spare.getsockname()[1]}"
+    host = f"127.0.0.1:{spare_port()}"
     environment = os.environ | {"OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1", "HOME": str(home)}
     command = [installed("ollama", "ollama * cpu*") / "ollama", "serve"]
     with subprocess.Popen(

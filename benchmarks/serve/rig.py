@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import socket
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -17,6 +16,7 @@ from aiohttp import web
 from strop.store import Store
 from strop.web.credentials import access_token
 from strop.web.dialects import OPENAI, Json
+from tests.ports import spare_port
 
 CLIENTS = 32
 FILLER = " The rest of this answer only brings it to a usual length." * 8
@@ -55,8 +55,7 @@ async def rigged(store: Store) -> AsyncIterator[Rig]:
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()
     llm_url = f"http://127.0.0.1:{runner.addresses[0][1]}"
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = spare_port()
     environment = {name: value for name, value in os.environ.items() if not name.startswith("STROP_")}
     environment |= {"STROP_HOME": str(store.settings.home), "STROP_CHAT__URL": f"{llm_url}/v1"}
     command = [sys.executable, "-m", "strop_flows.cli", "serve", "--port", str(port)]
