@@ -33,6 +33,8 @@ def tracking_uri(store: Store) -> str:
 def connect(store: Store) -> Any:
     """Point MLflow's own functions at this store's tracking server, and return a client."""
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    # MLflow writes five spans to a transaction, which falls behind a fast LLM and then drops some.
+    os.environ.setdefault("MLFLOW_ASYNC_TRACE_LOGGING_MAX_SPAN_BATCH_SIZE", "500")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     import mlflow
