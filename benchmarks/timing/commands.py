@@ -38,10 +38,9 @@ def stored_outputs(count: int) -> Iterator[Row]:
     )
     yield command(size, "import", written("rated.jsonl", rows), "--goal", goal)
     with open_store(load_settings(goal)) as store:
-        found: list[Any] = []
-        yield call("extraction", size, lambda: found.append(extract(store)), 1)
-        validate(found[0].head(), store.settings.validation)
-        yield call("validation", size, lambda: validate(found[0], store.settings.validation).problem, 1)
+        yield call("extraction", size, lambda: extract(store), 3)
+        found = extract(store)
+        yield call("validation", size, lambda: validate(found, store.settings.validation).problem, 3)
 
 
 def reward() -> Iterator[Row]:

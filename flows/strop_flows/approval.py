@@ -94,9 +94,10 @@ def comparison_url(store: Store, proposal: ledger.Proposal) -> str | None:
 def follow_proposals(store: Store, client: SyncPrefectClient) -> None:
     """Give each pending proposal of any goal one waiting run, and end the runs of those decided elsewhere."""
     unfinished = filters.FlowRunFilterState(type=filters.FlowRunFilterStateType(any_=UNFINISHED))
-    runs = client.read_flow_runs(
-        flow_run_filter=filters.FlowRunFilter(tags=filters.FlowRunFilterTags(all_=[TAG]), state=unfinished)
-    )
+    ours = filters.FlowRunFilter(tags=filters.FlowRunFilterTags(all_=[TAG]), state=unfinished)
+    runs: list[FlowRun] = []
+    while page := client.read_flow_runs(flow_run_filter=ours, offset=len(runs)):
+        runs += page
     statuses = {row["id"]: row["status"] for row in store.query("select id, status from proposals")}
     waiting = set()
     for run in runs:

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
-from strop.errors import ServiceError
+from strop.errors import InputError, ServiceError
 from strop.reward.features import FeatureSet
 from strop.reward.loading import champion_model
 from strop.settings.reward import FeatureSettings
@@ -129,3 +129,11 @@ def test_one_bad_vector_is_named_and_the_other_31_are_kept(store, server, fault)
     server.spoil, server.seen = lambda texts, vectors: vectors, []
     features(server).vectors(examples, store)
     assert [text for text in server.seen if len(text) < 4] == ["o7"]
+
+
+def test_a_reader_too_wide_for_the_cache_is_refused_before_it_loads(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"num_hidden_layers": 32, "hidden_size": 4096}))
+    features = FeatureSet(FeatureSettings(sources=["reader"], reader={"model": str(tmp_path)}))
+
+    with pytest.raises(InputError, match=r"24,576 features.*depths"):
+        features.vectors([("A prompt", "An output")])

@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, SecretStr
 
@@ -25,7 +25,7 @@ class EmbeddingSettings(Section):
 class ReaderSettings(Section):
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
     """A Llama-like chat model that reads prompt and output together."""
-    depths: tuple[float, ...] = (0.4, 0.6)
+    depths: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field((0.4, 0.6), min_length=1)
     """Which layers to keep, as shares of the model's depth. Deeper layers are never run."""
     prompt_tokens: int = Field(128, ge=16)
     """A longer prompt is cut around its last question."""

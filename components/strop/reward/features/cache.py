@@ -12,6 +12,8 @@ Item = TypeVar("Item", str, tuple[str, str])
 # A halfvec on the wire: its length, two spare bytes, then big-endian half floats.
 HEADER = struct.Struct(">hh")
 WIRE = ">f2"
+MAX_WIDTH = 16_000
+"""The most numbers that pgvector holds in one vector."""
 
 
 def cached(

@@ -48,7 +48,7 @@ class Embedder:
     def fingerprint(self) -> np.ndarray:
         """A unit vector that changes when a server's model does; empty for one in this process."""
         probes = self.backend.probes()
-        return unit(probes).ravel()[:16_000] / np.sqrt(max(len(probes), 1))
+        return unit(probes).ravel()[: vector_cache.MAX_WIDTH] / np.sqrt(max(len(probes), 1))
 
     def embed(
         self, texts: Sequence[str], cache: Store | None = None, prompts: Sequence[str] | None = None

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from strop.errors import InputError
 from strop.llm.weights import checkpoint
-from strop.reward.features.cache import cached
+from strop.reward.features.cache import MAX_WIDTH, cached
 from strop.reward.features.source import Block, Example, Vectors
 from strop.settings.reward import ReaderSettings
 from strop.store import Store
@@ -37,8 +38,13 @@ class Reader:
 
 @remembered
 def _loaded(settings: ReaderSettings) -> "StateReader":
-    from strop.reward.features.states import StateReader
+    from strop.reward.features.states import POOLS, StateReader
 
     weights = checkpoint(settings.model)
     layers = [max(1, round(depth * weights.config()["num_hidden_layers"])) for depth in settings.depths]
+    if (width := len(layers) * len(POOLS) * weights.config()["hidden_size"]) > MAX_WIDTH:
+        raise InputError(
+            f"{settings.model} gives {width:,} features at {len(layers)} depths, and the limit is {MAX_WIDTH:,}. "
+            "Give features.reader.depths fewer, such as [0.6], or choose a narrower model."
+        )
     return StateReader(weights, layers, settings.prompt_tokens, settings.output_tokens)

@@ -22,7 +22,8 @@ class RemoteEmbedder:
         url = settings.url or ("http://127.0.0.1:11434" if self.ollama else None)
         if url is None:
             raise InputError("Set features.embedding.url to the server's base URL, ending in /v1.")
-        self.url = url.rstrip("/") + ("/api/embed" if self.ollama else "/embeddings")
+        url = url.rstrip("/")
+        self.url = f"{url.removesuffix('/v1')}/api/embed" if self.ollama else f"{url}/embeddings"
         self.model = settings.model
         self.identity = f"embedding/1 {settings.backend} {settings.model}"
         self.width = 0
