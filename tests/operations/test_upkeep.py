@@ -33,7 +33,8 @@ def test_a_restore_into_an_empty_home_gives_the_same_champions_scores_and_artifa
     train_champion(store)
     promote(store.changed(goal="other"), assets.POLICY, {"policy.json": b"{}"})
     before = scores(store), ledger.history(store)
-    file = Path(strop("backup", tmp_path, "--json").json["file"])
+    file = Path(strop("backup", tmp_path / "backups", "--json").json["file"])
+    assert (file.parent.name, file.suffix) == ("backups", ".zip")
     assert file.stat().st_mode & 0o077 == 0
     assert "already holds data" in strop("restore", file).err
     store.settings.home.rename(tmp_path / "gone")

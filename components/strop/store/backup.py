@@ -39,6 +39,7 @@ def back_up(store: Store, path: Path) -> None:
         "migrations": [row["name"] for row in store.query("select name from migrations")],
     }
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as partial:
             with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
                 archive.writestr(MANIFEST, json.dumps(manifest))

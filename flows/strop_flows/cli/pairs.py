@@ -55,7 +55,8 @@ def bootstrap(
     print_table([name.replace("_", " ") for name in counts], [list(counts.values())])
     if counts["no_verdict"]:
         console.print("The judge gave no verdict on some pairs. A stronger chat.judge_model would.")
-    print_next("strop run", options.goal)
+    if any(counts.get(name) for name in ("pairs_by_checks", "pairs_by_judge", "matches")):
+        print_next("strop run", options.goal)
 
 
 def export(

@@ -74,14 +74,14 @@ def doctor(*, options: Options = DEFAULTS) -> int:
     return 0 if healthy else 1
 
 
-def backup(file: Path | None = None, /, *, options: Options = DEFAULTS) -> None:
+def backup(file: Path = Path(), /, *, options: Options = DEFAULTS) -> None:
     """Save the database and the artifacts of every goal to one file, while strop keeps running.
 
     Args:
-        file: Where to write it. The default is strop-DATE-TIME.zip here.
+        file: A file, or a folder for strop-DATE-TIME.zip. A name with no extension is a folder.
     """
-    name = f"strop-{datetime.now():%Y%m%d-%H%M%S}.zip"
-    file = file / name if file and file.is_dir() else file or Path(name)
+    if file.is_dir() or not file.suffix:
+        file /= f"strop-{datetime.now():%Y%m%d-%H%M%S}.zip"
     with options.store() as store:
         backups.back_up(store, file)
     if options.json:
