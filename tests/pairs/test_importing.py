@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from strop.pairs.extraction import extract
 from strop.pairs.rows import Layout, read_records
 from strop.pairs.texts import examples
+from strop.sharpen.tasks import stored_tasks
 
 PAIR = {"prompt": "Sky colour?", "output_a": "It is blue.", "output_b": "It is green.", "preferred": "a"}
 QUESTION = [{"role": "user", "content": "Sky colour?"}]
@@ -128,6 +129,18 @@ def test_spreadsheets_and_parquet_read_like_csv(tmp_path):
     book.save(tmp_path / "r.xlsx")
     pd.DataFrame(RATINGS, columns=["prompt", "output", "score"]).to_parquet(tmp_path / "r.parquet")
     assert ratings(tmp_path / "r.xlsx") == ratings(tmp_path / "r.parquet") == RATINGS
+
+
+def test_a_rows_checks_are_kept_for_tuning_and_a_bad_one_is_named(strop, store, tmp_path):
+    rows = "prompt,output,score,checks\nTea?,Yes.,5,max_words=8\nMilk?,No.,1,\nSugar?,No.,1,shorter=3\n"
+    (tmp_path / "r.csv").write_text(rows)
+
+    first, again = (strop("import", "r.csv", "--json").json for _ in range(2))
+
+    assert (first["imported"], first["rejected"], again["imported"]) == (2, 1, 0)
+    assert "shorter is no type of check" in first["reasons"][0]
+    (task,) = stored_tasks(store, checkable=True)
+    assert (task.prompt.text, task.checks[0].value) == ("Tea?", 8)
 
 
 def test_a_stray_cell_far_out_in_a_sheet_is_named(strop, tmp_path):

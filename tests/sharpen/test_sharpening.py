@@ -5,8 +5,8 @@ import pytest
 
 from strop.errors import ServiceError
 from strop.llm.chat import Cancelled
+from strop.pairs.checks import parse_checks
 from strop.pairs.records import Prompt
-from strop.sharpen.checks import parse_checks
 from strop.sharpen.policy import Policy, Step, Stopping
 from strop.sharpen.sharpening import sharpen
 from strop.sharpen.tasks import Task

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import pytest
 
+from strop.pairs.checks import parse_checks
 from strop.pairs.records import Output, Prompt, Record
 from strop.pairs.saving import save
 from strop.release import assets, texts, tracking
 from strop.settings.chat import LOCAL_MODEL
 from strop.sharpen import evaluation, fewshot, tuning
 from strop.sharpen.candidates import Candidate
-from strop.sharpen.checks import parse_checks
 from strop.sharpen.grading import held_out_exam, record_replies
 from strop.sharpen.leaderboard import leaderboard
 from strop.sharpen.policy import Policy, champion_policy

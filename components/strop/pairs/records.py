@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from strop.pairs.checks import Check
 from strop.store import key
 
 Origin = Literal["people", "checks", "judge"]
@@ -68,6 +69,8 @@ class Record:
     evidence: bool = True
     """False for a label that may train but not test, such as one asked for by uncertainty."""
     source: str = ""
+    checks: tuple[Check, ...] = ()
+    """What any answer to the prompt must pass. They replace its earlier ones."""
 
 
 def content_text(content: Any) -> str:

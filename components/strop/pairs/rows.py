@@ -9,6 +9,7 @@ from typing import Any, cast, get_args
 from strop.errors import InputError
 from strop.pairs import cells
 from strop.pairs.cells import Ambiguous, BadRow, blank
+from strop.pairs.checks import Check, parse_checks
 from strop.pairs.files import Unreadable, column_name, scan_rows
 from strop.pairs.records import Origin, Output, Prompt, Record, content_text
 
@@ -25,7 +26,7 @@ COLUMNS = {
     "elo": ("elo_rating",),
     "group": ("conversation_id",),
     **dict.fromkeys(
-        ("chosen", "rejected", "candidates", "enabled", "agent", "rater", "origin", "source"), ()
+        ("chosen", "rejected", "candidates", "enabled", "agent", "rater", "origin", "source", "checks"), ()
     ),
 }
 OTHER_NAMES = {other: name for name, others in COLUMNS.items() for other in others}
@@ -128,6 +129,7 @@ def _records(given: dict[str, Any], layout: Layout, file_name: str) -> list[Reco
         cast(Origin, origin),
         _name(row, "rater"),
         source=_name(row, "source") or file_name,
+        checks=_checks(row.get("checks")),
     )
     if kind != "pair":
         return [record]
@@ -144,6 +146,13 @@ def _records(given: dict[str, Any], layout: Layout, file_name: str) -> list[Reco
         for rater, vote in votes.items()
         if not blank(vote)
     ]
+
+
+def _checks(given: Any) -> tuple[Check, ...]:
+    try:
+        return () if blank(given) else parse_checks(given, "checks")
+    except InputError as error:
+        raise BadRow(str(error).rstrip(".")) from error
 
 
 def _shape(row: dict[str, Any], given: dict[str, Any], layout: Layout) -> tuple[Any, tuple[Output, ...], str]:

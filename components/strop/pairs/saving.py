@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from strop.pairs.checks import CHECKS
 from strop.pairs.records import Record
 from strop.pairs.splits import Placement, place
 from strop.store import Connection, Store, key
@@ -69,6 +70,7 @@ def unfit(record: Record) -> str | None:
     if not prompt.text.strip():
         return "the prompt is empty"
     texts = [("prompt", prompt.text), ("agent, rater or source", prompt.agent + record.rater + record.source)]
+    texts += [("check", str(check.value)) for check in record.checks]
     for name, text in texts + [("output", output.text + output.source) for output in record.outputs]:
         if len(text) > MAX_TEXT:
             return f"the {name} has {len(text):,} characters, and the limit is {MAX_TEXT:,}"
@@ -87,12 +89,15 @@ class _Batch:
         self.goal_id = goal_id
         self.rows: dict[str, dict[int, tuple[Any, ...]]] = {table: {} for table in TABLES}
         self.states: dict[int, tuple[Any, ...]] = {}
+        self.checks: dict[int, str] = {}
 
     def add(self, record: Record, placement: Placement) -> list[int]:
         """Queue a record's rows, and return their ids."""
         prompt, rows = record.prompt, self.rows
         prompt_id = prompt.id(self.goal_id)
         rows["prompts"][prompt_id] = (self.goal_id, prompt.text, prompt.messages, prompt.agent, *placement)
+        if record.checks:
+            self.checks[prompt_id] = CHECKS.dump_json(record.checks).decode()
         output_ids = [output.id(prompt_id) for output in record.outputs]
         ids = [prompt_id, *output_ids]
         label = (record.origin, record.rater, record.evidence, record.source)
@@ -135,4 +140,12 @@ class _Batch:
                 [list(column) for column in zip(*self.states.values(), strict=True)],
             )
             changed.update(row["id"] for row in cursor)
+        if self.checks:
+            cursor = connection.execute(
+                """insert into checks select * from unnest(%s::int8[], %s::jsonb[])
+                   on conflict (prompt_id) do update set checks = excluded.checks
+                   where checks.checks <> excluded.checks returning prompt_id""",
+                [list(self.checks), list(self.checks.values())],
+            )
+            changed.update(row["prompt_id"] for row in cursor)
         return changed

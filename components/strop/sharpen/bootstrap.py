@@ -8,11 +8,11 @@ from itertools import combinations
 from strop.llm import judge
 from strop.llm.chat import PromptTooLong, Request
 from strop.llm.client import concurrently
+from strop.pairs.checks import passes
 from strop.pairs.records import Output, Record
 from strop.pairs.saving import save
 from strop.progress import progress
 from strop.sharpen.candidates import generate
-from strop.sharpen.checks import passes
 from strop.sharpen.tasks import Task, save_tasks
 from strop.sharpen.toolkit import Toolkit
 from strop.store import Store

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from strop.errors import InputError, StropError
+from strop.pairs.checks import passes
 from strop.pairs.records import Prompt
 from strop.release import assets, gate, texts
 from strop.release.gate import Attempt
 from strop.release.verdict import Evidence
 from strop.sharpen.candidates import Candidate
-from strop.sharpen.checks import passes
 from strop.sharpen.evaluation import offer_for_review
 from strop.sharpen.grading import Exam, Played, graded, held_out_exam
 from strop.sharpen.policy import ONE_ANSWER

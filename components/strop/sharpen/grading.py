@@ -8,11 +8,11 @@ import numpy as np
 
 from strop.errors import InputError
 from strop.llm.client import concurrently
+from strop.pairs.checks import passes
 from strop.pairs.records import Split
 from strop.progress import progress
 from strop.release.verdict import MIN_GROUPS
 from strop.sharpen.candidates import Candidate
-from strop.sharpen.checks import passes
 from strop.sharpen.policy import Policy
 from strop.sharpen.selection import Selector, rating
 from strop.sharpen.sharpening import Sharpening, sharpen

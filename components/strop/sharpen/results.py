@@ -9,11 +9,11 @@ from psycopg.types.json import Jsonb
 from strop.errors import InputError
 from strop.llm.chat import Message
 from strop.llm.client import concurrently
+from strop.pairs.checks import parse_checks
 from strop.pairs.records import Output, Prompt, Record
 from strop.pairs.saving import save
 from strop.release import assets
 from strop.sharpen.candidates import Candidate
-from strop.sharpen.checks import parse_checks
 from strop.sharpen.policy import Policy, mode_policy, stored_policy
 from strop.sharpen.sharpening import Sharpening, sharpen
 from strop.sharpen.tasks import Task, checked, save_tasks

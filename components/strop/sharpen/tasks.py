@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from psycopg.types.json import Jsonb
-
 from strop.errors import InputError
 from strop.pairs import cells
+from strop.pairs.checks import CHECKS, Check, parse_checks
 from strop.pairs.files import read_rows
 from strop.pairs.records import Output, Prompt, Record, Split
 from strop.pairs.rows import OTHER_NAMES, chat_messages
 from strop.pairs.saving import save, unfit
-from strop.sharpen.checks import CHECKS, Check, parse_checks
 from strop.store import Store
 
 COLUMNS = ("prompt", "question", "messages", "output", "checks", "group", "agent")
@@ -49,20 +47,17 @@ def read_tasks(path: Path) -> list[Task]:
 
 def checked(task: Task, where: str) -> Task:
     """Refuse a task that could not be stored, before any tokens are spent on it."""
-    if reason := unfit(Record(task.prompt, tuple(map(Output, task.outputs)))):
+    if reason := unfit(Record(task.prompt, tuple(map(Output, task.outputs)), checks=task.checks)):
         raise InputError(f"{where}: {reason}.")
     return task
 
 
 def save_tasks(store: Store, tasks: Sequence[Task]) -> None:
     """Store prompts and their checks. New checks replace a prompt's earlier ones."""
-    with store.transaction() as connection, connection.cursor() as cursor:
-        for position, reason in save(store, [Record(t.prompt) for t in tasks], connection).set_aside.items():
+    with store.transaction() as connection:
+        saved = save(store, [Record(task.prompt, checks=task.checks) for task in tasks], connection)
+        for position, reason in saved.set_aside.items():
             raise InputError(f"The prompt {tasks[position].prompt.text[:60]!r} cannot be stored: {reason}.")
-        cursor.executemany(
-            "insert into checks values (%s, %s) on conflict (prompt_id) do update set checks = excluded.checks",
-            [(t.prompt.id(store.goal_id), Jsonb(CHECKS.dump_python(t.checks))) for t in tasks if t.checks],
-        )
 
 
 def stored_tasks(

@@ -9,10 +9,10 @@ from typing import Any
 from cyclopts import Parameter
 
 from strop.errors import InputError
+from strop.pairs.checks import parse_checks
 from strop.pairs.records import Prompt
 from strop.progress import progress
 from strop.settings.sharpen import Mode, SelectorName
-from strop.sharpen.checks import parse_checks
 from strop.sharpen.results import sharpen_all
 from strop.sharpen.sharpening import Sharpening
 from strop.sharpen.tasks import Task, checked, read_tasks, stored_tasks

@@ -1,7 +1,7 @@
 import pytest
 
 from strop.errors import InputError
-from strop.sharpen.checks import parse_checks
+from strop.pairs.checks import parse_checks
 from strop.sharpen.tasks import read_tasks
 
 
