@@ -118,7 +118,7 @@ def evidence_against(observations: Sequence[Observation]) -> np.ndarray:
     before it, which removes most of the noise, and the bias from one version drawing more feedback.
     """
     _, champion, predecessor, share = np.array(observations, dtype=float).reshape(-1, 4).T
-    outcome: np.ndarray = np.where(np.isnan(champion), predecessor, champion)
+    outcome = np.nan_to_num(champion) + np.nan_to_num(predecessor) * np.isnan(champion)
     usual = (0.5 + outcome.cumsum() - outcome) / np.arange(1, len(outcome) + 1)
     surprise = (outcome - usual) / np.maximum(usual, 1 - usual)
     drawn = np.where(np.isnan(champion), surprise, -surprise * share / (1 - share))
