@@ -1,13 +1,13 @@
 import argparse
 from typing import Any
 
-from benchmarks.reward import accuracy, scale, speed
+from benchmarks.reward import accuracy, scale, scoring, speed
 from benchmarks.reward.folds import FEATURES
 from benchmarks.workspace import cached_store, write_results
 from strop.release.statistics import Estimate
 
 SETS = ["gsm8k", "ifeval", "sample"]
-PARTS = ["human", *SETS, "speed", "scale"]
+PARTS = ["human", *SETS, "speed", "scoring", "scale"]
 
 
 def cell(value: Any) -> str:
@@ -40,6 +40,8 @@ def main() -> None:
                 tables = speed.measure(
                     store, [p for p in arguments.presets if p != "surface"], arguments.share
                 )
+            elif part == "scoring":
+                tables = {"Scoring from cached features": scoring.measure(store, arguments.presets)}
             elif part == "scale":
                 tables = {"Features cached": scale.measure()}
             else:

@@ -59,7 +59,7 @@ def _add_pairs(store: Store, start: int) -> None:
         prompts * 2,
         lambda new: rng.random((len(new), size)),
     )
-    features.sources["surface"].vectors(examples, store)
+    features.vectors(examples, store)
     quality = states[:, :50].sum(1) + rng.normal(size=len(states))
     records = [
         Record(

@@ -1,10 +1,9 @@
-"""Time from import to a model, texts embedded a second, and scoring from the cache, beside the reference.
+"""Time from import to a model, and texts embedded a second, beside the reference.
 
 The reference's embedding is timed on a share of the prompts, and scaled up by characters. Everything else is
 measured whole.
 """
 
-import json
 import os
 import subprocess
 import sys
@@ -26,13 +25,10 @@ from strop.llm.weights import checkpoint
 from strop.reward.features import Example
 from strop.reward.features.embedding import unit
 from strop.reward.features.local_embedder import LocalEmbedder
-from strop.reward.loading import stored_model
-from strop.settings import Settings
-from strop.store import Store, key, open_store
+from strop.store import Store, key
 from tests import real_ollama
 
 MXBAI = "mixedbread-ai/mxbai-embed-large-v1"
-SCORED = 2000
 
 
 def measure(store: Store, presets: list[str], share: float) -> dict[str, dict[str, dict[str, Any]]]:
@@ -45,23 +41,17 @@ def measure(store: Store, presets: list[str], share: float) -> dict[str, dict[st
         lambda: _reference_training(found)
     )
     cold: dict[str, dict[str, Any]] = {"reference recipe": {"seconds": round(reference), "faster by": 1.0}}
-    scoring = {"reference recipe": {"outputs/s": _reference_scoring(store, examples[:SCORED])}}
     for preset in presets:
-        seconds, again, rate = _in_a_new_home(preset, examples[:SCORED])
+        seconds, again = _in_a_new_home(preset)
         cold[f"strop {preset}"] = {
             "seconds": round(seconds),
             "faster by": reference / seconds,
             "rerun with 1% new, seconds": round(again),
             "share of cold": again / seconds,
         }
-        scoring[f"strop {preset}"] = {
-            "outputs/s": rate,
-            "faster by": rate / scoring["reference recipe"]["outputs/s"],
-        }
     return {
         f"Cold import to model (the reference timed on {len(sample)} outputs)": cold,
         f"mxbai ({len(texts)} texts)": _same_embedder(texts, vectors, embedding_seconds),
-        "Scoring from cached features": scoring,
     }
 
 
@@ -79,10 +69,8 @@ def _size(examples: Sequence[Example]) -> int:
     return sum(map(len, _distinct(examples)))
 
 
-def _in_a_new_home(preset: str, examples: list[Example]) -> tuple[float, float, float]:
-    """Seconds for `strop import` and `strop run`, with every server's first start; seconds for both again with
-    1% more pairs; and outputs scored a second from the cache.
-    """
+def _in_a_new_home(preset: str) -> tuple[float, float]:
+    """Seconds for `strop import` and `strop run` with every server's first start, and again with 1% more pairs."""
     lines = [line for name in HUMAN for line in data(name).read_bytes().splitlines()]
     with tempfile.TemporaryDirectory() as folder:
         home, new = Path(folder) / "home", Path(folder) / "new.jsonl"
@@ -98,11 +86,7 @@ def _in_a_new_home(preset: str, examples: list[Example]) -> tuple[float, float, 
             strop("run", "--preset", preset)
 
         try:
-            cold, again = _timed(learn, *map(data, HUMAN)), _timed(learn, new)
-            with open_store(Settings(home=home)) as store:
-                model = stored_model(store, 1)
-                model.score(examples, store)
-                return cold, again, len(examples) / _timed(model.score, examples, store)
+            return _timed(learn, *map(data, HUMAN)), _timed(learn, new)
         finally:
             strop("down")
 
@@ -124,26 +108,6 @@ def _reference_training(found: Labelled) -> None:
     """On random vectors of mxbai's size: the time does not depend on their values."""
     pairs = min(MOST_PAIRS, len(ordered(found.labels, found.texts)[0]))
     train_reference(*np.random.default_rng(0).normal(size=(3, pairs, 1024)))
-
-
-def _reference_scoring(store: Store, examples: list[Example]) -> float:
-    """One query for each text and one pass for each output. Its retraining before every use is left out."""
-    rng = np.random.default_rng(0)
-    model = train_reference(*rng.normal(size=(3, 16, 1024)))
-    with store.transaction() as connection:
-        connection.execute(
-            "create temporary table embeddings (key bigint primary key, vector vector) on commit drop"
-        )
-        for text in {text for example in examples for text in example}:
-            connection.execute(
-                "insert into embeddings values (%s, %s::vector)", [key(text), rng.random(1024).tolist()]
-            )
-
-        def look_up(text: str) -> np.ndarray:
-            (row,) = connection.execute("select vector from embeddings where key = %s", [key(text)])
-            return np.array(json.loads(row["vector"]))
-
-        return len(examples) / _timed(lambda: [model.score(look_up(p), look_up(o)) for p, o in examples])
 
 
 def _same_embedder(texts: list[str], theirs: list[Any], their_seconds: float) -> dict[str, dict[str, Any]]:

@@ -44,7 +44,7 @@ class Standardise(nn.Module):
             ).to(x.device)
 
     def forward(self, x: Tensor) -> Tensor:
-        return ((x - self.mean) * self.scale).clamp_(-8, 8).mul_(self.share)
+        return (x - self.mean).mul_(self.scale).clamp_(-8, 8).mul_(self.share)
 
 
 class MRQ(nn.Module):

@@ -18,7 +18,8 @@ from strop.settings.reward import TrainSettings
 STEPS_PER_EPOCH = 24
 BATCH_RANGE = (16, 1024)
 STANDARDISE_ROWS = 4096
-SCORING_ROWS = 2048
+# Few enough to stay in a CPU's cache.
+SCORING_ROWS = 256
 ENCODER_PENALTY = 0.3
 # A spoiled copy need only lose. A steep loss stops pushing once it does, and leaves the real labels be.
 SPOILED_STEEPNESS = 8

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
+from psycopg.rows import tuple_row
 
 from strop.store import Store, key
 
@@ -23,7 +24,7 @@ def cached(
     prompts: Sequence[str],
     compute: Callable[[list[Item]], np.ndarray],
 ) -> np.ndarray:
-    """A vector for each item, computing each distinct one at most once. Only finite ones are kept.
+    """A vector for each item, computing each distinct one at most once. One that fails is all NaN, and not kept.
 
     `prompts` says whose each item is, so that deleting a prompt can find its vectors.
     """
@@ -33,6 +34,7 @@ def cached(
     if missing := [item for item, k in keys.items() if k not in found]:
         # Rounded here, so that a vector is the same fresh as from the cache.
         fresh = compute(missing).astype(np.float16)
+        fresh[~np.isfinite(fresh).all(1)] = np.nan
         found |= {keys[item]: vector for item, vector in zip(missing, fresh, strict=True)}
         if cache:
             good = [item for item in missing if np.isfinite(found[keys[item]]).all()]
@@ -43,10 +45,8 @@ def cached(
 def read(store: Store, model: int, keys: list[int]) -> dict[int, np.ndarray]:
     sql = """select k, halfvec_send(vector) as vector from unnest(%b::bigint[]) k,
              lateral (select vector from features where key = k and model = %s limit 1) found"""
-    with store.transaction() as connection:
-        return {
-            row["k"]: decoded(row["vector"]) for row in connection.execute(sql, [keys, model], binary=True)
-        }
+    with store.transaction() as connection, connection.cursor(binary=True, row_factory=tuple_row) as cursor:
+        return {k: decoded(vector) for k, vector in cursor.execute(sql, [keys, model]).fetchall()}
 
 
 def write(store: Store, model: int, rows: list[tuple[int, int, np.ndarray]]) -> None:

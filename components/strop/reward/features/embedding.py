@@ -54,30 +54,47 @@ class Embedder:
         self, texts: Sequence[str], cache: Store | None = None, prompts: Sequence[str] | None = None
     ) -> np.ndarray:
         """Unit vectors. `prompts` says whose each text is, if the texts are not prompts themselves."""
-        identity = self.cached_identity(cache) if cache else self.identity
-        return vector_cache.cached(
-            cache, identity, texts, prompts or texts, lambda missing: unit(self.backend.encode(missing))
-        )
+        return self._embedded(self.cached_identity(cache), texts, cache, prompts or texts)
 
     def vectors(self, examples: Sequence[Example], cache: Store | None) -> Vectors:
+        """Each example's finished row is cached too, so that scoring it again is one look-up."""
+        identity, prompts = self.cached_identity(cache), [prompt for prompt, _ in examples]
+        rows = vector_cache.cached(
+            cache,
+            f"{identity} {relevance.IDENTITY}",
+            examples,
+            prompts,
+            lambda new: self._rows(identity, new, cache),
+        )
+        width = (rows.shape[1] - relevance.SIGNALS) // 2
+        blocks = (Block(width, width, WEIGHT), Block(0, relevance.SIGNALS, SIGNAL_WEIGHT))
+        return Vectors(rows[:, :width], rows[:, width:], blocks)
+
+    def _rows(self, identity: str, examples: Sequence[Example], cache: Store | None) -> np.ndarray:
         """An output is embedded as its body and its last two sentences, since filler gathers at the end."""
         parts = [relevance.parts(output) for _, output in examples]
         texts = [text for (prompt, _), own in zip(examples, parts, strict=True) for text in (prompt, *own)]
         owners = [prompt for prompt, _ in examples for _ in range(4)]
-        found = self.embed(texts, cache, owners).astype(np.float32).reshape(len(examples), 4, -1)
+        found = (
+            self._embedded(identity, texts, cache, owners).astype(np.float32).reshape(len(examples), 4, -1)
+        )
         if self._stock is None:
             self._stock = self.embed(relevance.STOCK_PHRASES, cache).astype(np.float32)
         prompt, pieces = found[:, 0], found[:, 1:]
         lengths = np.array([[len(text) + 1 for text in own] for own in parts], dtype=np.float32)
         whole = unit(np.einsum("np,npd->nd", lengths, pieces))
-        signals = relevance.signals(prompt, pieces, whole, lengths, self._stock)
-        blocks = (Block(prompt.shape[1], whole.shape[1], WEIGHT), Block(0, signals.shape[1], SIGNAL_WEIGHT))
-        return Vectors(prompt.astype(np.float16), np.hstack([whole, signals], dtype=np.float16), blocks)
+        return np.hstack([prompt, whole, relevance.signals(prompt, pieces, whole, lengths, self._stock)])
 
-    def cached_identity(self, store: Store) -> str:
+    def _embedded(
+        self, identity: str, texts: Sequence[str], cache: Store | None, prompts: Sequence[str]
+    ) -> np.ndarray:
+        return vector_cache.cached(
+            cache, identity, texts, prompts, lambda new: unit(self.backend.encode(new))
+        )
+
+    def cached_identity(self, store: Store | None) -> str:
         """For a server, the identity under which the model now behind the name has its vectors."""
-        fingerprint = self.fingerprint()
-        if not fingerprint.size:
+        if store is None or not (fingerprint := self.fingerprint()).size:
             return self.identity
         name = key("fingerprint", self.identity)
         for row in store.query(

@@ -4,6 +4,8 @@ import numpy as np
 
 from strop.reward.features.surface import SENTENCE_END
 
+IDENTITY = "relevance/1"
+SIGNALS = 13
 # Sentences that could end any answer. None is among the edits of training or of the gate.
 STOCK_PHRASES = (
     "I hope this answers your question.",

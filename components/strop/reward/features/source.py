@@ -27,7 +27,8 @@ class Vectors(NamedTuple):
     blocks: tuple[Block, ...]
 
     def failed(self) -> np.ndarray:
-        return np.isnan(self.prompt.sum(1, dtype=np.float32) + self.output.sum(1, dtype=np.float32))
+        """A source that fails gives NaN throughout, so one column of each block tells."""
+        return np.isnan(self.output[:, np.cumsum([block[1] for block in self.blocks], dtype=int) - 1]).any(1)
 
 
 class FeatureSource(Protocol):
