@@ -46,6 +46,8 @@ def test_an_application_can_neither_read_the_pages_nor_approve(serve, require_to
             for method in route.methods
         }
         assert statuses == {401}
+        for route in [*api.router.routes, *passing.router.routes]:
+            assert application.request(*route.methods, route.path, json={}).status_code not in (401, 403)
         assert application.get("/metrics").is_success
         assert application.post("/v1/chat/completions", json=CHAT).is_success
 
@@ -83,6 +85,7 @@ def test_without_a_token_it_answers_only_to_localhost(serve, store):
 
     assert httpx.get(f"{url}/v1/models").status_code == 200
     assert httpx.get(f"{url}/v1/models", headers={"host": "elsewhere.example"}).status_code == 403
+    assert httpx.get(f"{url}/health", headers={"host": "elsewhere.example"}).status_code == 403
     with pytest.raises(InputError, match="only on loopback"):
         store.changed(serve={"require_token": False, "host": "0.0.0.0"})
 

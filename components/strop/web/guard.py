@@ -74,6 +74,9 @@ class Guard:
         request.state.person, secret = _credentials(request)
         if request.method not in ("GET", "HEAD") and _cross_site(request):
             raise Refusal(403, "A page on another site may not post here.")
+        # With no token, a web page could get in by pointing its own name at 127.0.0.1.
+        if self.token is None and request.url.hostname not in LOOPBACK:
+            raise Refusal(403, "Without a token, strop answers only to localhost.")
         if not (request.scope["path"].startswith(PUBLIC) or secrets.compare_digest(secret, self.password)):
             self._admit_application(request, secret)
         if queued and self.active > self.limits.max_requests:
@@ -84,11 +87,7 @@ class Guard:
             raise Refusal(
                 401, "Sign in with your own name, and the password that `strop serve --password` prints."
             )
-        if self.token is None:
-            # With no token, a web page could get in by pointing its own name at 127.0.0.1.
-            if request.url.hostname not in LOOPBACK:
-                raise Refusal(403, "Without a token, strop answers only to localhost.")
-        elif not secrets.compare_digest(secret, self.token):
+        if self.token is not None and not secrets.compare_digest(secret, self.token):
             raise Refusal(401, "The API key is missing or wrong. `strop serve --token` prints it.")
 
     async def _body(self, request: Request) -> bytes:
