@@ -4,12 +4,10 @@ The reference's embedding is timed on a share of the prompts, and scaled up by c
 measured whole.
 """
 
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +18,7 @@ import torch
 from benchmarks.reward.folds import HUMAN, Labelled, labelled
 from benchmarks.reward.reference import MOST_PAIRS, train_reference
 from benchmarks.reward.rivals import ordered
+from benchmarks.timing.clock import command
 from benchmarks.workspace import CACHE, data
 from strop.llm.weights import checkpoint
 from strop.reward.features import Example
@@ -77,9 +76,7 @@ def _in_a_new_home(preset: str) -> tuple[float, float]:
         others = data("preferences/llmbar.jsonl").read_bytes().splitlines()
         new.write_bytes(b"\n".join(others[: len(lines) // 100]))
 
-        def strop(*arguments: object) -> None:
-            command = [sys.executable, "-m", "strop_flows.cli", *map(str, arguments)]
-            subprocess.run(command, env=os.environ | {"STROP_HOME": str(home)}, check=True, stdout=sys.stderr)
+        strop = partial(command, "", STROP_HOME=str(home))
 
         def learn(*files: Path) -> None:
             strop("import", *files)

@@ -35,13 +35,13 @@ def command(size: str, *arguments: object, **variables: str) -> Row:
 
 
 def call(name: str, size: str, work: Callable[[], Any], repeats: int = 5) -> Row:
-    """The median, after one call to warm up unless there is only one."""
+    """The median, after one call to warm up."""
     times = []
-    for _ in range(repeats + (repeats > 1)):
+    for _ in range(1 + repeats):
         started = time.perf_counter()
         work()
         times.append(time.perf_counter() - started)
-    return name, size, median(times[-repeats:]), None
+    return name, size, median(times[1:]), None
 
 
 def written(name: str, rows: Iterator[dict[str, Any]]) -> str:

@@ -22,6 +22,7 @@ from strop_flows.cli.terminal import (
     Options,
     attempt_fields,
     console,
+    given,
     print_attempt,
     print_json,
     print_next,
@@ -54,12 +55,11 @@ class AgentOptions:
     parallel: int | None = None
 
     def changes(self, **more: Any) -> dict[str, Any]:
-        agent = vars(self) | more
-        chosen = {n: v for n, v in agent.items() if v is not None and n not in ("categories", "model")}
+        chosen = given(**vars(self) | more | {"categories": None, "model": None})
         return {"agent": chosen, "chat": {"model": self.model} if self.model else {}}
 
     def cases(self, options: Options) -> list[Case]:
-        names = [name for given in self.categories for name in given.replace(",", " ").split()]
+        names = [name for listed in self.categories for name in listed.replace(",", " ").split()]
         return load_cases(self.settings(options).agent.benchmarks, names)
 
     def settings(self, options: Options) -> Settings:

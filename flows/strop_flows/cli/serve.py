@@ -5,7 +5,7 @@ from strop.release import assets
 from strop.settings import load_settings
 from strop.web import credentials
 from strop.web.forgetting import forget_response, forget_text
-from strop_flows.cli.terminal import DEFAULTS, Flag, Options, console, print_json
+from strop_flows.cli.terminal import DEFAULTS, Flag, Options, console, given, print_json
 
 
 def serve(
@@ -29,7 +29,7 @@ def serve(
         return print_json(asked) if options.json else print(*asked.values(), sep="\n")
     from strop.web.app import create_server, listen
 
-    with options.store(serve={} if port is None else {"port": port}) as store:
+    with options.store(serve=given(port=port)) as store:
         settings = store.settings
         with listen(settings.serve) as listener:
             server = create_server(store)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from strop.errors import InputError
-from strop.release.gate import Attempt
 from strop.sharpen.leaderboard import HEADERS, Standing, grading_note
 from strop.sharpen.tasks import read_tasks, save_tasks
 from strop_flows.cli.terminal import (
@@ -73,17 +72,12 @@ def tune(
         if not tuned.policy.steps and names != []:
             console.print("No template pays for its tokens.")
         console.print(f"Policy: {tuned.policy.describe()}.")
-    if not evaluate:
-        _print_outcome(attempt, options)
+    if attempt:
+        print_attempt(attempt)
+    elif not evaluate:
+        console.print("No change: that is what is already in use.")
 
 
 def _print_standings(standings: Sequence[Standing]) -> None:
     print_table(HEADERS, [found.cells() for found in standings])
     console.print(grading_note(standings))
-
-
-def _print_outcome(attempt: Attempt | None, options: Options) -> None:
-    if attempt:
-        print_attempt(attempt)
-    else:
-        console.print("No change: that is what is already in use.")

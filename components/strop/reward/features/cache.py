@@ -34,10 +34,11 @@ def cached(
     if missing := [item for item, k in keys.items() if k not in found]:
         # Rounded here, so that a vector is the same fresh as from the cache.
         fresh = compute(missing).astype(np.float16)
-        fresh[~np.isfinite(fresh).all(1)] = np.nan
+        finite = np.isfinite(fresh).all(1)
+        fresh[~finite] = np.nan
         found |= {keys[item]: vector for item, vector in zip(missing, fresh, strict=True)}
         if cache:
-            good = [item for item in missing if np.isfinite(found[keys[item]]).all()]
+            good = [missing[i] for i in np.flatnonzero(finite)]
             write(cache, key(identity), [(keys[item], key(owners[item]), found[keys[item]]) for item in good])
     return np.stack([found[keys[item]] for item in items], dtype=np.float16)
 

@@ -28,7 +28,8 @@ class Vectors(NamedTuple):
 
     def failed(self) -> np.ndarray:
         """A source that fails gives NaN throughout, so one column of each block tells."""
-        return np.isnan(self.output[:, np.cumsum([block[1] for block in self.blocks], dtype=int) - 1]).any(1)
+        last = np.cumsum([block.output_columns for block in self.blocks], dtype=int) - 1
+        return np.isnan(self.output[:, last]).any(1)
 
 
 class FeatureSource(Protocol):
