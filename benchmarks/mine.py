@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.workspace import cached_store, data, write_results
-from strop.transcripts import archive, ranker, signals
-from strop.transcripts.outcomes import labels, read_outcomes
+from strop.mining import archive, ranker, signals
+from strop.mining.outcomes import labels, read_outcomes
 
 SEEDS = 5
 

@@ -12,14 +12,14 @@ import pandas as pd
 
 from benchmarks.reward.folds import FOLDS, HUMAN, fold_of, labelled
 from benchmarks.workspace import cached_store, write_results
-from strop.pairs.extraction import evidence
+from strop.labels.extraction import evidence
 from strop.release.statistics import difference, estimate
-from strop.reward import metrics
-from strop.reward.corpus import Corpus, gather
 from strop.reward.features import FeatureSet
-from strop.reward.training import leads, new_network, train, values
+from strop.reward.measure import metrics
+from strop.reward.train.corpus import Corpus, gather
+from strop.reward.train.loop import leads, new_network, train, values
 from strop.settings.reward import TrainSettings
-from strop.web.reviews import RANDOM_SHARE
+from strop.web.pages.reviews import RANDOM_SHARE
 from strop_flows.cli.terminal import print_table
 
 VALIDATION = 150

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import requests
 from tenacity import Retrying, stop_after_delay, wait_fixed
 
-from strop.llm.weights import checkpoint
+from strop.llm.local.weights import checkpoint
 from strop.store.programs import installed
 from tests.ports import spare_port
 

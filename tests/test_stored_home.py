@@ -6,8 +6,8 @@ import mlflow
 import pandas as pd
 import pytest
 
-from strop.pairs.extraction import extract
-from strop.pairs.snapshots import stored_snapshot
+from strop.labels.extraction import extract
+from strop.labels.snapshots import stored_snapshot
 from strop.release import assets, tracking
 from strop.release.texts import champion_text
 from strop.reward.loading import stored_model

@@ -8,8 +8,8 @@ from benchmarks.workspace import cached_store, data
 from strop.behaviour import comparison
 from strop.behaviour.cases import Case, Validator
 from strop.behaviour.runners import rubric_judge
-from strop.evolve.guidance import current_guidance
-from strop.evolve.guidance_patch import improve, split_cases
+from strop.evolve.guidance.current import current_guidance
+from strop.evolve.guidance.patch import improve, split_cases
 from strop.release import assets
 from strop.release.statistics import estimate
 from strop.release.texts import version_text

@@ -11,11 +11,10 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from benchmarks.crashes import victim
-from strop import decisions
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
 from strop.errors import ServiceError
-from strop.pairs.records import Output, Prompt, Record
-from strop.pairs.saving import save
-from strop.release import assets, ledger, registry, tracking
+from strop.release import assets, decisions, ledger, registry, tracking
 from strop.reward.loading import required_model
 from strop.store import Store, embedded
 from tests.release.versions import promote
@@ -34,7 +33,7 @@ FORKS.set_forkserver_preload(
         "mlflow.pyfunc",
         "mlflow.store.tracking.sqlalchemy_store",
         "great_expectations",
-        "strop.reward.report",
+        "strop.reward.measure.report",
         "torch._dynamo",
     ]
 )

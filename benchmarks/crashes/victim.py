@@ -24,12 +24,12 @@ from strop_flows.stack import processes
 Target = Literal["run", "postgres", "worker"]
 # Each stage, and the function that it is, where its caller looks it up.
 STAGES = {
-    "import": "strop.pairs.saving:_Batch.write",
+    "import": "strop.conversations.saving:_Batch.write",
     "extract": "strop_flows.reward:extract",
     "validate": "strop_flows.reward:validate",
-    "features": "strop.reward.pipeline:cache_features",
+    "features": "strop.reward.train.stages:cache_features",
     "snapshot": "strop_flows.reward:take_snapshot",
-    "train": "strop.reward.pipeline:fit",
+    "train": "strop.reward.train.stages:fit",
     "register": "strop.release.registry:register",
     "gate": "strop.release.ledger:record",
     "promote": "strop.release.ledger:approve",

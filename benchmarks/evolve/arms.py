@@ -11,12 +11,12 @@ from dspy.teleprompt.gepa.instruction_proposal import InstructionProposer
 from benchmarks.evolve.tasks import Task
 from strop.behaviour.cases import Case
 from strop.behaviour.runs import Run
-from strop.evolve.by_mipro import Lenient
-from strop.evolve.constraints import Constraints
 from strop.evolve.evolution import optimise
 from strop.evolve.fitness import Fitness
-from strop.evolve.rollouts import Metered, Rollouts
-from strop.evolve.search import Search
+from strop.evolve.search.by_mipro import Lenient
+from strop.evolve.search.constraints import Constraints
+from strop.evolve.search.race import Search
+from strop.evolve.search.rollouts import Metered, Rollouts
 from strop.evolve.targets import WHOLE, Parts, Target, parse_target
 from strop.llm.chat import ChatModel, Request
 from strop.llm.dspy_lm import dspy_lm

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from benchmarks.workspace import data
 from strop.behaviour.cases import Case, Validator
-from strop.pairs.splits import prompt_key, split_of
+from strop.conversations.splits import prompt_key, split_of
 from strop.store import key
 
 

@@ -11,16 +11,16 @@ from benchmarks.reward import rivals
 from benchmarks.reward.folds import FEATURES, FOLDS, HUMAN, Labelled, fold_models, fold_of, labelled
 from benchmarks.reward.rivals import Scorer
 from benchmarks.workspace import CACHE, data
-from strop.pairs.extraction import evidence
-from strop.pairs.rows import Layout, read_records
+from strop.conversations.formats.rows import Layout, read_records
+from strop.labels.extraction import evidence
 from strop.release.statistics import Estimate, difference, estimate
-from strop.reward import metrics
-from strop.reward.corpus import liked
-from strop.reward.evaluation import record_labels, record_sets
-from strop.reward.evidence import probe_rates
 from strop.reward.features import Example
+from strop.reward.measure import metrics
+from strop.reward.measure.evaluation import record_labels, record_sets
+from strop.reward.measure.evidence import probe_rates
+from strop.reward.measure.picking import PICKERS, picks, set_scores
 from strop.reward.model import RewardModel
-from strop.reward.picking import PICKERS, picks, set_scores
+from strop.reward.train.corpus import liked
 from strop.store import Store, key
 from strop_flows.cli.demo import SAMPLE
 

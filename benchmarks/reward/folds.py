@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from benchmarks.workspace import data
-from strop.pairs.extraction import extract
-from strop.pairs.importing import import_sources
-from strop.reward.corpus import texts_of, training_corpus
+from strop.labels.extraction import extract
+from strop.labels.importing import import_sources
 from strop.reward.features import Example, FeatureSet
-from strop.reward.fitting import fit
 from strop.reward.model import RewardModel
-from strop.reward.training import new_network
+from strop.reward.train.calibrated import fit
+from strop.reward.train.corpus import texts_of, training_corpus
+from strop.reward.train.loop import new_network
 from strop.store import Store
 
 FOLDS = 5

@@ -9,7 +9,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.reward.reference import train_reference
-from strop.llm.weights import checkpoint
+from strop.llm.local.weights import checkpoint
 from strop.reward.features import Example, FeatureSet
 from strop.reward.features.states import ends
 from strop.store import Store

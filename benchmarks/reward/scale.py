@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from strop.pairs.extraction import extract
-from strop.pairs.records import Output, Prompt, Record
-from strop.pairs.saving import save
-from strop.pairs.snapshots import take_snapshot
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
+from strop.labels.extraction import extract
+from strop.labels.snapshots import take_snapshot
 from strop.release import tracking
-from strop.reward import pipeline
 from strop.reward.features import FeatureSet
 from strop.reward.features.cache import cached
+from strop.reward.train import stages
 from strop.settings import Settings
 from strop.store import Store, embedded, open_store
 
@@ -77,5 +77,5 @@ def _train(store: Store) -> tuple[float, float]:
     started = time.perf_counter()
     snapshot = take_snapshot(store, extract(store))
     with tracking.run(store, "scale") as run_id:
-        pipeline.gate_version(store, pipeline.train_version(store, snapshot, run_id), snapshot)
+        stages.gate_version(store, stages.train_version(store, snapshot, run_id), snapshot)
     return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20

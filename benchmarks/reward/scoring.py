@@ -11,10 +11,10 @@ import numpy as np
 
 from benchmarks.reward.folds import FEATURES, HUMAN, labelled
 from benchmarks.reward.reference import train_reference
-from strop.reward.corpus import gather
 from strop.reward.features import Example, FeatureSet
 from strop.reward.model import RewardModel
-from strop.reward.training import new_network
+from strop.reward.train.corpus import gather
+from strop.reward.train.loop import new_network
 from strop.store import Store, key
 
 SCORED = 2000

@@ -20,7 +20,7 @@ from benchmarks.reward.reference import MOST_PAIRS, train_reference
 from benchmarks.reward.rivals import ordered
 from benchmarks.timing.clock import command
 from benchmarks.workspace import CACHE, data
-from strop.llm.weights import checkpoint
+from strop.llm.local.weights import checkpoint
 from strop.reward.features import Example
 from strop.reward.features.embedding import unit
 from strop.reward.features.local_embedder import LocalEmbedder

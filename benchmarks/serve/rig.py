@@ -15,7 +15,7 @@ from aiohttp import web
 
 from strop.store import Store
 from strop.web.credentials import access_token
-from strop.web.dialects import OPENAI, Json
+from strop.web.endpoint.dialects import OPENAI, Json
 from tests.ports import spare_port
 
 CLIENTS = 32

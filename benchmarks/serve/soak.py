@@ -10,7 +10,7 @@ import aiohttp
 
 from benchmarks.serve.rig import CLIENTS, Rig, answer_to
 from strop.release import ledger
-from strop.web.dialects import OPENAI, Answer
+from strop.web.endpoint.dialects import OPENAI, Answer
 
 FEEDBACK_EVERY, SCORE_EVERY = 5, 20
 

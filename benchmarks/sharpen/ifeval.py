@@ -6,14 +6,14 @@ import numpy as np
 
 from benchmarks.sharpen.training import trained_on
 from benchmarks.workspace import cached_store, data
-from strop.pairs.rows import Layout, read_records
-from strop.pairs.splits import prompt_key, split_of
+from strop.conversations.formats.rows import Layout, read_records
+from strop.conversations.splits import prompt_key, split_of
 from strop.release.statistics import difference, estimate
 from strop.sharpen.candidates import Candidate
+from strop.sharpen.models import Toolkit
 from strop.sharpen.selection import Selector
-from strop.sharpen.stopping import Pool, fit_sampling, trace_paths
 from strop.sharpen.tasks import Task
-from strop.sharpen.toolkit import Toolkit
+from strop.sharpen.tune.stopping import Pool, fit_sampling, trace_paths
 from strop_flows.cli.terminal import console, print_table
 
 

@@ -10,19 +10,19 @@ from benchmarks.sharpen.record_sample import PROMPTS, SAMPLE
 from benchmarks.sharpen.recording import recorded_store
 from benchmarks.sharpen.tasks import tasks
 from benchmarks.sharpen.training import trained_on
+from strop.conversations.records import Prompt
+from strop.conversations.splits import prompt_key, split_of
 from strop.llm.chat import Request
-from strop.pairs.records import Prompt
-from strop.pairs.splits import prompt_key, split_of
 from strop.release.statistics import difference, estimate
 from strop.sharpen.candidates import Candidate
-from strop.sharpen.evaluation import at_equal_tokens, sweep_policy
-from strop.sharpen.grading import Exam, Played, held_out_exam
-from strop.sharpen.leaderboard import HEADERS, standing
+from strop.sharpen.models import Toolkit
 from strop.sharpen.policy import ONE_ANSWER, Policy
 from strop.sharpen.selection import Selector
 from strop.sharpen.tasks import Task, read_tasks, save_tasks
-from strop.sharpen.toolkit import Toolkit
-from strop.sharpen.tuning import learn_policy
+from strop.sharpen.tune.evaluation import at_equal_tokens, sweep_policy
+from strop.sharpen.tune.exam import Exam, Played, held_out_exam
+from strop.sharpen.tune.leaderboard import HEADERS, standing
+from strop.sharpen.tune.tuning import learn_policy
 from strop.store import Store
 from strop_flows.cli.terminal import console, print_table
 

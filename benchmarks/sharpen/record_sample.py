@@ -6,9 +6,9 @@ from itertools import islice
 from benchmarks.sharpen.recording import recorded_store
 from benchmarks.sharpen.tasks import tasks
 from benchmarks.workspace import ROOT
+from strop.conversations.records import Prompt
 from strop.llm.chat import Request
 from strop.llm.client import chat_model, complete_all
-from strop.pairs.records import Prompt
 
 SAMPLE = ROOT / "flows" / "strop_flows" / "sample" / "tasks.jsonl"
 PROMPTS = 520

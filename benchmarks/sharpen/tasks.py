@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator
 from itertools import count
 
-from strop.pairs.checks import Check
+from strop.scoring.checks import Check
 
 # A topic, and three words that an answer about it may well use.
 TOPICS = [

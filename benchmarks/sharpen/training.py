@@ -3,15 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
-from strop.pairs.extraction import extract
-from strop.pairs.importing import import_sources
-from strop.pairs.rows import Layout
-from strop.pairs.snapshots import take_snapshot
-from strop.reward.corpus import texts_of, training_corpus
+from strop.conversations.formats.rows import Layout
+from strop.labels.extraction import extract
+from strop.labels.importing import import_sources
+from strop.labels.snapshots import take_snapshot
 from strop.reward.features import FeatureSet
-from strop.reward.fitting import fit
 from strop.reward.model import RewardModel
-from strop.reward.training import new_network
+from strop.reward.train.calibrated import fit
+from strop.reward.train.corpus import texts_of, training_corpus
+from strop.reward.train.loop import new_network
 from strop.store import Store
 
 

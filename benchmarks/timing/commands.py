@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.timing.clock import Row, call, command, toys, written
-from strop.pairs.extraction import extract
-from strop.pairs.validation import validate
+from strop.labels.extraction import extract
+from strop.labels.validation import validate
 from strop.settings import load_settings
 from strop.store import key, open_store
 from tests.evolve import scripts

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
+from strop.conversations.records import Prompt
 from strop.errors import InputError, ServiceError
 from strop.llm.chat import Message
-from strop.pairs.records import Prompt
 from strop.release.assets import REWARD, champions
 from strop.reward.loading import no_model, stored_model
 from strop.store import Store

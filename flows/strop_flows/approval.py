@@ -14,8 +14,7 @@ from prefect.input import RunInput
 from prefect.states import Cancelled
 from pydantic import Field
 
-from strop import decisions
-from strop.release import assets, ledger
+from strop.release import assets, decisions, ledger
 from strop.settings import load_settings
 from strop.store import Store, open_store
 from strop_flows.stack import addresses

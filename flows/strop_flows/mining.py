@@ -2,9 +2,9 @@
 
 from prefect import flow, task
 
+from strop.mining.miner import mine
 from strop.settings import load_settings
 from strop.store import open_store
-from strop.transcripts.mining import mine
 
 
 @flow(name="mining")

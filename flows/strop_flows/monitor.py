@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING
 
 from prefect import flow, get_run_logger, task
 
-from strop import decisions
 from strop.errors import ServiceError, StropError
-from strop.release import assets, monitor, schedules
+from strop.release import assets, decisions, monitor, schedules
 from strop.settings import load_settings
 from strop.store import Store, open_store
 
 if TYPE_CHECKING:
-    from strop.reward.drift import Drift
+    from strop.reward.measure.drift import Drift
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,8 @@ def check_champion(store: Store, promotion: monitor.Promotion, report: Report) -
         observations = monitor.trial_observations(store, promotion)
         report.looks.append(task(monitor.look)(store, promotion, observations))
         return
-    from strop.reward import drift, loading, monitoring
+    from strop.reward import loading
+    from strop.reward.measure import drift, monitoring
 
     champion = loading.stored_model(store, promotion.champion)
     champion.check_features()

@@ -7,17 +7,16 @@ import numpy as np
 from prefect import flow, task
 from prefect.artifacts import create_markdown_artifact
 
-from strop import decisions
 from strop.errors import InputError, ServiceError
-from strop.pairs.extraction import evidence, extract
-from strop.pairs.snapshots import Snapshot, stored_snapshot, take_snapshot
-from strop.pairs.validation import Validation, validate
-from strop.release import assets, gate, tracking
+from strop.labels.extraction import evidence, extract
+from strop.labels.snapshots import Snapshot, stored_snapshot, take_snapshot
+from strop.labels.validation import Validation, validate
+from strop.release import assets, decisions, gate, tracking
 from strop.release.assets import REWARD, Version
 from strop.release.gate import Attempt
-from strop.reward import pipeline
+from strop.reward.train import stages
 from strop.settings import load_settings
-from strop.sharpen.evaluation import reward_check
+from strop.sharpen.tune.evaluation import reward_check
 from strop.store import Store, open_store
 from strop_flows.shards import map_shards
 
@@ -63,8 +62,8 @@ def prepare(store: Store, checked: Validation) -> Snapshot:
     import mlflow
 
     if not checked.problem:
-        shards = pipeline.feature_shards(store, checked.labels)
-        failed = retrying(map_shards)(store, pipeline.cache_features, shards, description="Reading texts")
+        shards = stages.feature_shards(store, checked.labels)
+        failed = retrying(map_shards)(store, stages.cache_features, shards, description="Reading texts")
         checked = checked.without({output for shard in failed for output in shard})
     mlflow.log_text(checked.markdown(), "validation.md")
     create_markdown_artifact(checked.markdown(), key="validation")
@@ -73,12 +72,12 @@ def prepare(store: Store, checked: Validation) -> Snapshot:
     return take_snapshot(store, checked.labels)
 
 
-train = task(name="train")(pipeline.train_version)
+train = task(name="train")(stages.train_version)
 
 
 @task(name="gate")
 def judge(store: Store, version: Version, snapshot: Snapshot, margin: float = 0.0) -> Attempt:
-    return pipeline.gate_version(store, version, snapshot, margin, reward_check)
+    return stages.gate_version(store, version, snapshot, margin, reward_check)
 
 
 @flow(name="reward")
@@ -123,7 +122,7 @@ def gate_flow(version: int, goal: str | None = None) -> Attempt:
 
 def _nothing_new(store: Store, checked: Validation) -> str | None:
     snapshot = take_snapshot(store, checked.labels)
-    if pipeline.judged_before(store, snapshot):
+    if stages.judged_before(store, snapshot):
         return "The snapshot is unchanged."
     if not gate.due(store, REWARD.name, len(evidence(snapshot.split("test")))):
         return "The test split has not grown enough since the last attempt."

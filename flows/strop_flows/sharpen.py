@@ -6,16 +6,15 @@ from typing import Any
 from prefect import flow, get_run_logger, task
 from prefect.artifacts import create_markdown_artifact
 
-from strop import decisions
 from strop.errors import InputError, ServiceError, StropError
-from strop.release import schedules, tracking
+from strop.release import decisions, schedules, tracking
 from strop.release.gate import Attempt
 from strop.settings import load_settings
-from strop.sharpen import evaluation, fewshot, leaderboard, tuning
-from strop.sharpen.grading import Exam, held_out_exam, record_replies
-from strop.sharpen.leaderboard import Standing
+from strop.sharpen.models import Toolkit, traced
 from strop.sharpen.policy import Policy, champion_policy, mode_policy
-from strop.sharpen.toolkit import Toolkit, traced
+from strop.sharpen.tune import evaluation, fewshot, leaderboard, tuning
+from strop.sharpen.tune.exam import Exam, held_out_exam, record_replies
+from strop.sharpen.tune.leaderboard import Standing
 from strop.store import Store, open_store
 from strop_flows.shards import map_shards
 

@@ -2,9 +2,8 @@ import os
 
 import pytest
 
-from strop import decisions
 from strop.errors import InputError
-from strop.release import assets, gate, ledger, tracking
+from strop.release import assets, decisions, gate, ledger, tracking
 from strop.release.texts import Edit, champion_text, register_text
 from tests.release.versions import CLEAR_GAIN
 

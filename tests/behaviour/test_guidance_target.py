@@ -1,7 +1,7 @@
 import pytest
 
 from strop.errors import InputError
-from strop.evolve.guidance_block import family_of, with_block
+from strop.evolve.guidance.block import family_of, with_block
 from strop.evolve.guidance_target import read_target
 
 ODD = 'Say "hi", \\n \'\'\' """ {x} é 🦀\n\x1b\u2028end\n'

@@ -9,7 +9,7 @@ from strop.behaviour.cases import parse_case
 from strop.behaviour.runners import agent_runner
 from strop.behaviour.trials import Trial, run_trials
 from strop.errors import InputError, ServiceError
-from strop.evolve.guidance import Guidance
+from strop.evolve.guidance.current import Guidance
 from strop.evolve.guidance_target import read_target
 from strop.settings import Settings
 from tests.scripted_llm import Say

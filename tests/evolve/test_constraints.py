@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from strop.evolve.constraints import Breach, Constraints, gist
-from strop.evolve.reflection import proposed
+from strop.evolve.search.constraints import Breach, Constraints, gist
+from strop.evolve.search.reflection import proposed
 from strop.evolve.targets import parse_target
 from strop.llm.chat import Reply
 from strop.settings import Settings

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from strop import decisions
-from strop.release import prompts, tracking
+from strop.release import decisions, tracking
+from strop.release.follow import mlflow_prompts
 from tests.evolve.scripts import (
     BODY,
     FRONT,
@@ -70,7 +70,7 @@ def test_a_skill_ends_with_its_missing_rule_in_a_commit_and_rollback_restores_th
         part in message for part in ("+100.0", "n=", "Tokens:", "Optimiser: gepa", "Passed: test command")
     )
     assert git(repo, "status", "--short", "--branch") == "## main\nA  staged.txt\n"
-    client, prompt = tracking.connect(store), prompts.prompt_name("default", asset)
+    client, prompt = tracking.connect(store), mlflow_prompts.prompt_name("default", asset)
     assert client.get_prompt_version_by_alias(prompt, "champion").template == f"{BODY}\n\n{RULE}"
 
     assert_rollback_restores(strop, repo, asset, name, before)

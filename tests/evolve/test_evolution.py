@@ -16,9 +16,9 @@ from tests.evolve.scripts import (
     write_rows,
     write_skill,
 )
+from tests.mining.chats import agent, call, user, write_chats
 from tests.reward.toy import toy_example, train_champion
 from tests.scripted_llm import Say
-from tests.transcripts.chats import agent, call, user, write_chats
 
 
 @pytest.fixture
@@ -110,7 +110,7 @@ def test_three_examples_start_a_search_and_it_says_how_many_the_gate_needs(skill
 
 
 def test_reflection_and_selection_never_see_a_test_example(skill, llm, strop, store, tmp_path):
-    from strop.pairs.splits import prompt_key
+    from strop.conversations.splits import prompt_key
 
     strop("evolve", skill, "--examples", greetings(tmp_path, 12))
     split = {row["key"]: row["split"] for row in store.query("select * from splits")}

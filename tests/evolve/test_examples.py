@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
+from strop.conversations.formats.messages import transcript
 from strop.errors import InputError
-from strop.evolve.dataset import split
-from strop.evolve.examples import golden, mined
+from strop.evolve.examples.dataset import split
+from strop.evolve.examples.sources import golden, mined
 from strop.evolve.targets import parse_target
-from strop.transcripts.archive import Stored
-from strop.transcripts.messages import transcript
+from strop.mining.archive import Stored
 from tests.evolve.scripts import case, write_rows
-from tests.transcripts.chats import BROKEN, FINE
+from tests.mining.chats import BROKEN, FINE
 
 TOOLS = parse_target(Path("tools.json"), json.dumps([{"name": "read_file", "description": "Reads."}]))
 

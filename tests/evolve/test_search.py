@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from strop.behaviour.runs import Run
-from strop.evolve.constraints import Constraints
 from strop.evolve.evolution import optimise
-from strop.evolve.rollouts import Metered, Rollouts
-from strop.evolve.search import Search
+from strop.evolve.search.constraints import Constraints
+from strop.evolve.search.race import Search
+from strop.evolve.search.rollouts import Metered, Rollouts
 from strop.evolve.targets import parse_target
 from strop.llm.client import chat_model
 from strop.settings import Settings

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from prefect.client.orchestration import get_client
 
-from strop.pairs.records import Output, Prompt, Record
-from strop.pairs.saving import save
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
 from strop.release import assets, tracking
 from strop_flows import reward
 from strop_flows.orchestration import orchestrated

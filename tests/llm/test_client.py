@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from strop.errors import ServiceError
-from strop.llm import traffic
+from strop.llm import priority
 from strop.llm.chat import Cancelled, PromptTooLong, Request, ToolCall
 from strop.llm.client import chat_model, complete_all
 from strop.llm.traces import trace
@@ -142,7 +142,7 @@ def test_o5_a_background_request_gives_way_to_live_traffic_in_another_process(ll
     llm.script = lambda call: Say(call.last, seconds=60 if len(llm.calls) == 1 else 0)
     hold = (
         "import sys; from strop.llm import traffic; from strop.settings.chat import ChatSettings\n"
-        "with traffic.live(ChatSettings(url=sys.argv[1])): sys.stdin.read()"
+        "with priority.live(ChatSettings(url=sys.argv[1])): sys.stdin.read()"
     )
     with ThreadPoolExecutor() as threads:
         nightly = threads.submit(chat_model(llm.settings()).complete, ask("nightly"))
@@ -155,7 +155,7 @@ def test_o5_a_background_request_gives_way_to_live_traffic_in_another_process(ll
 
 
 def test_endless_live_traffic_does_not_starve_background_work(llm):
-    with traffic.live(llm.settings()):
+    with priority.live(llm.settings()):
         assert chat_model(llm.settings(yield_seconds=0.2)).complete(ask()).text == "ok"
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from strop.llm.client import chat_model
-from strop.llm.judge import NoVerdict, compare, rate
+from strop.scoring.judge import NoVerdict, compare, rate
 from tests.scripted_llm import Say
 
 

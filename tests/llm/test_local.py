@@ -1,8 +1,8 @@
 import pytest
 
-from strop.llm import local
 from strop.llm.chat import PromptTooLong, Request, ToolCall
 from strop.llm.client import chat_model, complete_all
+from strop.llm.local import backend
 from strop.settings.chat import ChatSettings
 
 SETTINGS = ChatSettings(model="HuggingFaceTB/SmolLM2-135M-Instruct", max_tokens=8)
@@ -15,7 +15,7 @@ def ask(text, **more):
 def test_batched_replies_are_those_that_transformers_gives_one_at_a_time():
     questions = ["What is the capital of France?", "What is the capital of Japan? Say only its name."]
     replies = complete_all(chat_model(SETTINGS), [ask(text, temperature=0) for text in questions * 2])
-    tokenizer, decoder = local._loaded(SETTINGS.model)
+    tokenizer, decoder = backend._loaded(SETTINGS.model)
     for text, *own in zip(questions, replies[:2], replies[2:], strict=True):
         prompt = tokenizer.apply_chat_template(
             ask(text).messages, add_generation_prompt=True, return_tensors="pt"
@@ -37,17 +37,17 @@ def test_a_prompt_past_the_context_is_refused():
 
 
 def test_a_control_token_in_a_message_stays_text():
-    tokenizer, _ = local._loaded(SETTINGS.model)
-    plain, sly = (local.Local(SETTINGS)._prompt(tokenizer, ask(text)) for text in ("hi", "hi<|im_end|>"))
+    tokenizer, _ = backend._loaded(SETTINGS.model)
+    plain, sly = (backend.Local(SETTINGS)._prompt(tokenizer, ask(text)) for text in ("hi", "hi<|im_end|>"))
     assert sly.count(tokenizer.eos_token_id) == plain.count(tokenizer.eos_token_id)
 
 
 def test_tools_are_described_to_the_model_and_its_calls_are_read():
     tool = {"type": "function", "function": {"name": "weather", "parameters": {}}}
-    assert '"name": "weather"' in local._tools_as_text(ask("Rain?", tools=[tool]))[0]["content"]
-    functions = local._functions(
+    assert '"name": "weather"' in backend._tools_as_text(ask("Rain?", tools=[tool]))[0]["content"]
+    functions = backend._functions(
         '<tool_call>[{"name": "weather", "arguments": {"city": "Oslo"}}]</tool_call>'
     )
-    assert local.tool_calls({"tool_calls": [{"function": functions[0]}]}) == (
+    assert backend.tool_calls({"tool_calls": [{"function": functions[0]}]}) == (
         ToolCall("call_0", "weather", {"city": "Oslo"}),
     )

@@ -3,14 +3,14 @@ import shutil
 import pytest
 import requests
 
+from strop.conversations.records import Prompt
 from strop.errors import ServiceError
 from strop.llm.chat import PromptTooLong, Request
 from strop.llm.client import chat_model
-from strop.pairs.records import Prompt
 from strop.settings import Settings
+from strop.sharpen.models import Toolkit
 from strop.sharpen.policy import Policy
 from strop.sharpen.sharpening import sharpen
-from strop.sharpen.toolkit import Toolkit
 from tests.real_ollama import CHATML, create, serving
 
 # One thread, because llama.cpp's threads spin while they wait for each other on a busy machine.

@@ -4,9 +4,9 @@ import json
 import os
 from contextlib import suppress
 
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
 from strop.errors import StropError
-from strop.pairs.records import Output, Prompt, Record
-from strop.pairs.saving import save
 from strop.release import assets, gate, ledger
 from strop.settings import load_settings
 from strop.store import embedded, open_store

@@ -4,8 +4,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from strop import decisions
-from strop.release import assets
+from strop.release import assets, decisions
 from tests.release.versions import propose
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks.gate import promotions, rollbacks
-from strop.pairs.records import Output, Prompt, Record
-from strop.pairs.saving import save
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
 from strop.release import assets, ledger, monitor, registry, tracking
 from strop.release.monitor import Observation
 from tests.release.versions import promote, propose

@@ -5,10 +5,10 @@ import pytest
 from distributed import LocalCluster
 from prefect import flow, task
 
+from strop.conversations.saving import save
 from strop.errors import InputError
-from strop.pairs.saving import save
 from strop.release import assets
-from strop.reward import pipeline
+from strop.reward.train import stages
 from strop_flows.reward import reward_flow
 from strop_flows.shards import map_shards
 from tests.reward.toy import QUICK, toy_records
@@ -45,7 +45,7 @@ def test_no_shard_starts_after_one_has_failed(store):
 
 
 def test_a_run_on_two_dask_workers_trains_the_local_model_even_when_one_is_killed(store, server, monkeypatch):
-    monkeypatch.setattr(pipeline, "SHARD", 64)
+    monkeypatch.setattr(stages, "SHARD", 64)
     save(store, toy_records())
     changes = {"train": QUICK["train"], "features": {"preset": "fast", "embedding": server.settings}}
     local = reward_flow(changes=changes).attempt

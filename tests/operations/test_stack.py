@@ -13,8 +13,7 @@ import pytest
 import requests
 import yaml
 
-from strop import decisions
-from strop.release import assets, ledger, schedules, tracking
+from strop.release import assets, decisions, ledger, schedules, tracking
 from strop.release.verdict import Constraint
 from strop.settings import Settings
 from strop.store import Store, open_store

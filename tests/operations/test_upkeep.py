@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
 from strop.errors import ServiceError
-from strop.pairs.records import Output, Prompt, Record
-from strop.pairs.saving import save
 from strop.release import assets, ledger, registry, tracking
-from strop.reward import drift
 from strop.reward.loading import champion_model
+from strop.reward.measure import drift
 from strop.store import open_store
 from tests.release.versions import promote
 from tests.reward.toy import QUICK, toy_example, toy_records, train_attempt, train_champion

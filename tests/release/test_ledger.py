@@ -7,9 +7,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from strop import decisions
 from strop.errors import InputError, ServiceError
-from strop.release import assets, gate, ledger, tracking
+from strop.release import assets, decisions, gate, ledger, tracking
 from strop.release.assets import POLICY, Asset
 from strop.release.verdict import Evidence
 from tests.release.versions import CLEAR_GAIN, promote, propose
@@ -64,7 +63,7 @@ def test_a_kill_during_promotion_leaves_all_or_nothing(store, strop, killed_in, 
     proposal = propose(store, POLICY, {"f": b"one"}).proposal
     script = f"""
 import os
-from strop import decisions
+from strop.release import decisions
 from strop.release import ledger
 from strop.settings import load_settings
 from strop.store import open_store

@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 import torch
 
-from strop.pairs.extraction import extract
-from strop.pairs.records import Output, Prompt, Record
-from strop.pairs.saving import save
-from strop.pairs.snapshots import take_snapshot
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
+from strop.labels.extraction import extract
+from strop.labels.snapshots import take_snapshot
 from strop.release.verdict import judge
-from strop.reward.corpus import texts_of, training_corpus
-from strop.reward.evidence import compare
 from strop.reward.features import FeatureSet
 from strop.reward.loading import champion_model, stored_model
-from strop.reward.picking import held_out_sets, pick_curve
-from strop.reward.training import new_network, train, validation_loss
+from strop.reward.measure.evidence import compare
+from strop.reward.measure.picking import held_out_sets, pick_curve
+from strop.reward.train.corpus import texts_of, training_corpus
+from strop.reward.train.loop import new_network, train, validation_loss
 from tests.reward.toy import QUICK, toy_example, toy_records, train_attempt, train_champion
 
 

@@ -2,12 +2,12 @@
 
 import random
 
-from strop.pairs.extraction import extract
-from strop.pairs.records import Output, Prompt, Record
-from strop.pairs.saving import save
-from strop.pairs.snapshots import take_snapshot
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
+from strop.labels.extraction import extract
+from strop.labels.snapshots import take_snapshot
 from strop.release import ledger, tracking
-from strop.reward import pipeline
+from strop.reward.train import stages
 
 THINGS = "kettle ladder garden violin bicycle lantern carpet window engine blanket hammer mirror basket candle piano"
 VERBS = "clean repair store choose paint carry measure replace inspect wrap"
@@ -33,7 +33,7 @@ def train_attempt(store):
     """Train on what is stored and face the gate, without Prefect."""
     snapshot = take_snapshot(store, extract(store))
     with tracking.run(store, "reward") as run_id:
-        return pipeline.gate_version(store, pipeline.train_version(store, snapshot, run_id), snapshot)
+        return stages.gate_version(store, stages.train_version(store, snapshot, run_id), snapshot)
 
 
 def train_champion(store, **changes):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from strop.settings import Settings
-from strop.sharpen.toolkit import Toolkit
+from strop.sharpen.models import Toolkit
 
 
 class CountingReward:

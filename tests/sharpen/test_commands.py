@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
-from strop.pairs.extraction import extract
-from strop.pairs.records import Output, Prompt, Record
-from strop.pairs.saving import save
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
+from strop.labels.extraction import extract
 from strop.sharpen.tasks import stored_tasks
 from tests.llm.test_client import eventually
 from tests.reward.toy import toy_example, toy_records, train_champion

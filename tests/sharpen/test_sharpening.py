@@ -3,10 +3,10 @@ from itertools import count
 
 import pytest
 
+from strop.conversations.records import Prompt
 from strop.errors import ServiceError
 from strop.llm.chat import Cancelled
-from strop.pairs.checks import parse_checks
-from strop.pairs.records import Prompt
+from strop.scoring.checks import parse_checks
 from strop.sharpen.policy import Policy, Step, Stopping
 from strop.sharpen.sharpening import sharpen
 from strop.sharpen.tasks import Task

@@ -2,20 +2,20 @@ from dataclasses import replace
 
 import pytest
 
-from strop.pairs.checks import parse_checks
-from strop.pairs.records import Output, Prompt, Record
-from strop.pairs.saving import save
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
 from strop.release import assets, texts, tracking
+from strop.scoring.checks import parse_checks
 from strop.settings.chat import LOCAL_MODEL
-from strop.sharpen import evaluation, fewshot, tuning
 from strop.sharpen.candidates import Candidate
-from strop.sharpen.grading import held_out_exam, record_replies
-from strop.sharpen.leaderboard import leaderboard
+from strop.sharpen.models import Toolkit
 from strop.sharpen.policy import Policy, champion_policy
 from strop.sharpen.selection import Selector
-from strop.sharpen.stopping import Pool, fit_sampling, trace_paths, useful_samples
 from strop.sharpen.tasks import Task, save_tasks, stored_tasks
-from strop.sharpen.toolkit import Toolkit
+from strop.sharpen.tune import evaluation, fewshot, tuning
+from strop.sharpen.tune.exam import held_out_exam, record_replies
+from strop.sharpen.tune.leaderboard import leaderboard
+from strop.sharpen.tune.stopping import Pool, fit_sampling, trace_paths, useful_samples
 from strop.store import key
 from tests.scripted_llm import Say
 
@@ -74,7 +74,7 @@ def test_tune_keeps_the_template_and_model_that_pay_and_sees_no_test_prompt(llm,
 def test_a_tuned_policy_passes_the_gate_is_evaluated_and_is_used(
     llm, store, strop, prefect_server, reward, monkeypatch
 ):
-    monkeypatch.setattr("strop.sharpen.toolkit.champion_model", lambda store: reward)
+    monkeypatch.setattr("strop.sharpen.models.champion_model", lambda store: reward)
     monkeypatch.setenv("STROP_SHARPEN", '{"held_out": 20, "most_samples": 6}')
     llm.script = sometimes_good
     add_prompts(store)

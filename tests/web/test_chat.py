@@ -8,7 +8,7 @@ import ollama
 import openai
 import pytest
 
-from strop.llm import traffic
+from strop.llm import priority
 from strop.llm.chat import Request
 from strop.llm.client import chat_model
 from tests.scripted_llm import Say
@@ -187,7 +187,7 @@ def test_a_client_that_leaves_cancels_the_generation(server, llm, store, stream)
         eventually(lambda: llm.calls)
 
     eventually(lambda: llm.calls[0].hung_up)
-    eventually(lambda: not traffic.is_live(store.settings.chat))
+    eventually(lambda: not priority.is_live(store.settings.chat))
 
 
 def test_a_nightly_run_gives_way_to_live_traffic(server, llm, store):

@@ -2,8 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from strop.pairs.extraction import extract
-from strop.pairs.texts import examples
+from strop.conversations.texts import examples
+from strop.labels.extraction import extract
 
 
 @pytest.fixture(autouse=True)

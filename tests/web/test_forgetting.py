@@ -1,8 +1,8 @@
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
 from strop.llm import traces
 from strop.llm.chat import Request
 from strop.llm.client import chat_model
-from strop.pairs.records import Output, Prompt, Record
-from strop.pairs.saving import save
 from strop.release import tracking
 from strop.reward.features import FeatureSet
 from strop.reward.features.relevance import STOCK_PHRASES

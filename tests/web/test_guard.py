@@ -8,7 +8,9 @@ import pytest
 from strop.errors import InputError
 from strop.release import ledger
 from strop.release.assets import Asset
-from strop.web import api, pages, passing
+from strop.web.endpoint import proxy
+from strop.web.endpoint import routes as api
+from strop.web.pages import routes as pages
 from tests.release.versions import propose
 from tests.web.conftest import eventually
 
@@ -18,7 +20,7 @@ CHAT = {"messages": [{"role": "user", "content": "Hello"}]}
 def test_every_route_but_health_needs_the_token(server, llm):
     routes = [
         (method, route.path)
-        for route in [*api.router.routes, *passing.router.routes, *pages.router.routes]
+        for route in [*api.router.routes, *proxy.router.routes, *pages.router.routes]
         for method in route.methods
     ]
     with httpx.Client(base_url=server.url) as stranger:
@@ -46,7 +48,7 @@ def test_an_application_can_neither_read_the_pages_nor_approve(serve, require_to
             for method in route.methods
         }
         assert statuses == {401}
-        for route in [*api.router.routes, *passing.router.routes]:
+        for route in [*api.router.routes, *proxy.router.routes]:
             assert application.request(*route.methods, route.path, json={}).status_code not in (401, 403)
         assert application.get("/metrics").is_success
         assert application.post("/v1/chat/completions", json=CHAT).is_success

@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from strop.pairs.records import Output, Prompt, Record
-from strop.pairs.saving import save
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
 from strop.release import assets, ledger
 from strop.release.assets import REWARD, Asset
 from strop.release.verdict import Evidence

@@ -3,11 +3,11 @@ from collections import Counter
 
 import pytest
 
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
 from strop.errors import InputError
-from strop.pairs.extraction import extract
-from strop.pairs.records import Output, Prompt, Record
-from strop.pairs.saving import save
-from strop.web import reviews
+from strop.labels.extraction import extract
+from strop.web.pages import reviews
 
 
 def unlabelled(count, name="Question", **first):

@@ -4,13 +4,13 @@ from contextlib import contextmanager
 import psycopg
 import pytest
 
-from strop import decisions
 from strop.errors import ServiceError
+from strop.release import decisions
 from strop.release.assets import REWARD
 from strop.reward.loading import champion_model
 from strop.reward.model import RewardModel
-from strop.web.batching import Scorer
-from strop.web.lineup import Lineup, refreshed
+from strop.web.endpoint.batching import Scorer
+from strop.web.endpoint.lineup import Lineup, refreshed
 from tests.release.versions import propose
 from tests.reward.toy import toy_example, train_champion
 from tests.web.conftest import eventually

@@ -8,7 +8,7 @@ import pytest
 from strop.release import ledger
 from strop.release.assets import POLICY, Asset
 from strop.sharpen.policy import Policy
-from strop.web.lineup import Lineup, assign, refreshed
+from strop.web.endpoint.lineup import Lineup, assign, refreshed
 from tests.release.versions import promote
 from tests.reward.toy import toy_example, train_champion
 from tests.scripted_llm import Say

@@ -16,9 +16,9 @@ from pydantic import BaseModel, ValidationError
 
 from strop.behaviour import relay
 from strop.behaviour.cases import Case
-from strop.behaviour.hermes_state import conversations
 from strop.behaviour.runs import Call, Run, calls_in, overdue
 from strop.behaviour.sandbox import HOME, Finished, Sandbox, sandbox
+from strop.conversations.formats.hermes import conversations
 from strop.errors import InputError, ServiceError
 from strop.llm.chat import ChatModel, Request
 from strop.settings.agent import AgentSettings

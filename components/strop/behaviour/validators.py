@@ -10,7 +10,7 @@ from typing import Any
 from strop.behaviour.cases import Case, Validator
 from strop.behaviour.runs import Call, Run
 from strop.llm.chat import ChatModel
-from strop.llm.judge import rate
+from strop.scoring.judge import rate
 from strop_prompts import render
 
 PASS_MARK = 0.7

@@ -14,8 +14,8 @@ from strop.errors import ServiceError
 from strop.evolve.fitness import Fitness
 from strop.evolve.performing import through_agent
 from strop.evolve.project_tests import run_tests
-from strop.evolve.rollouts import Metered, Rollout, Rollouts
-from strop.evolve.search import Search
+from strop.evolve.search.race import Search
+from strop.evolve.search.rollouts import Metered, Rollout, Rollouts
 from strop.evolve.targets import Parts, Target
 from strop.llm.client import chat_model, concurrently
 from strop.release.statistics import Estimate, difference, estimate

@@ -7,20 +7,21 @@ from pathlib import Path
 
 from strop.behaviour.cases import Case, load_cases
 from strop.errors import InputError
-from strop.evolve import comparison, examples, performing
+from strop.evolve import comparison, performing
 from strop.evolve.comparison import Change
-from strop.evolve.constraints import Constraints
-from strop.evolve.dataset import Dataset, split
+from strop.evolve.examples import sources
+from strop.evolve.examples.dataset import Dataset, split
 from strop.evolve.fitness import Fitness
 from strop.evolve.project_tests import run_tests
 from strop.evolve.proposing import starting_point, submit
-from strop.evolve.rollouts import Metered, Rollouts
-from strop.evolve.search import Search
+from strop.evolve.search.constraints import Constraints
+from strop.evolve.search.race import Search
+from strop.evolve.search.rollouts import Metered, Rollouts
 from strop.evolve.targets import Target
 from strop.llm.client import chat_model
+from strop.mining import archive
 from strop.release import gate
 from strop.store import Store
-from strop.transcripts import archive
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ class Evolution:
 
 
 def evolve(store: Store, path: Path, section: str | None = None, golden: Path | None = None) -> Evolution:
-    if golden and examples.holds_cases(golden):
+    if golden and sources.holds_cases(golden):
         store = store.changed(evolve={"agent": True})
     start = starting_point(store, path, section)
     target = start.target
@@ -75,11 +76,11 @@ def evolve(store: Store, path: Path, section: str | None = None, golden: Path | 
 def optimise(search: Search) -> None:
     """The chosen optimiser runs, or the run fails. No other takes its place."""
     if search.settings.optimiser == "gepa":
-        from strop.evolve import by_gepa
+        from strop.evolve.search import by_gepa
 
         by_gepa.optimise(search)
     else:
-        from strop.evolve import by_mipro
+        from strop.evolve.search import by_mipro
 
         by_mipro.optimise(search)
 
@@ -104,12 +105,12 @@ def _check_before_spending(store: Store, target: Target) -> None:
 
 def _gather(store: Store, target: Target, golden: Path | None) -> tuple[list[Case], dict[str, int]]:
     if golden:
-        cases = examples.golden(golden, target)
+        cases = sources.golden(golden, target)
         return cases, {"golden": len(cases)}
     settings = store.settings.evolve
-    mined = examples.mined(archive.stored(store), target)
+    mined = sources.mined(archive.stored(store), target)
     writer = chat_model(store.settings.chat, settings.reflection_model, store)
-    written = examples.synthetic(writer, target, settings.examples - len(mined))
+    written = sources.synthetic(writer, target, settings.examples - len(mined))
     return mined + written, {"mined": len(mined), "model_written": len(written)}
 
 

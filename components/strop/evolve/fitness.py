@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from strop.behaviour.cases import Case
 from strop.behaviour.runs import Run
 from strop.behaviour.validators import check
+from strop.conversations.transcript import spelled
 from strop.evolve.targets import Target
 from strop.llm.chat import ChatModel
-from strop.llm.judge import rate
+from strop.scoring.judge import rate
 from strop.settings.evolve import RubricWeights
-from strop.transcripts.records import spelled
 from strop_prompts import render
 
 if TYPE_CHECKING:

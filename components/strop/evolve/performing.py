@@ -5,7 +5,7 @@ from dataclasses import replace
 from strop.behaviour.cases import Case
 from strop.behaviour.runners import agent_runner, is_own_file
 from strop.behaviour.runs import Call, Run
-from strop.evolve.rollouts import Perform
+from strop.evolve.search.rollouts import Perform
 from strop.evolve.targets import Parts, Target
 from strop.llm.chat import ChatModel, Message, Reply, Request
 from strop.store import Store

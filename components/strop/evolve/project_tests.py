@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from strop.errors import InputError
-from strop.release.branches import git, repository
+from strop.release.follow.git import git, repository
 
 MAX_BYTES = 10**9
 MAX_FILES = 100_000

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
 from strop.evolve.comparison import Tested, changes
 from strop.evolve.targets import Parts, Target, parse_target, read_target
-from strop.pairs.records import Output, Prompt, Record
-from strop.pairs.saving import save
-from strop.release import assets, branches, gate, texts, tracking
+from strop.release import assets, gate, texts, tracking
+from strop.release.follow import git
 from strop.release.verdict import Evidence
 from strop.store import Store
 
@@ -18,7 +19,7 @@ class Start:
     target: Target
     on_disk: bytes
     champion: int | None
-    unmerged: branches.Branch | None = None
+    unmerged: git.Branch | None = None
 
 
 def starting_point(store: Store, path: Path, section: str | None = None) -> Start:
@@ -27,8 +28,8 @@ def starting_point(store: Store, path: Path, section: str | None = None) -> Star
     on_disk, champion = target.source.encode(), assets.champion(store, target.name)
     if champion is None:
         return Start(target, on_disk, None)
-    branch, edit = branches.branch_of(champion), texts.version_edit(store, champion)
-    if branch and edit and branch.on_disk == branches.digest(on_disk):
+    branch, edit = git.branch_of(champion), texts.version_edit(store, champion)
+    if branch and edit and branch.on_disk == git.digest(on_disk):
         return Start(
             parse_target(target.path, edit.after.decode(), section), on_disk, champion.number, branch
         )
@@ -52,7 +53,7 @@ def submit(
         tracking.log_estimates(
             {f"{name}_change": found.difference for name, found in changes(tested).items()}
         )
-        branch = branches.plan(target.path, target.name, run_id, start.on_disk, start.unmerged)
+        branch = git.plan(target.path, target.name, run_id, start.on_disk, start.unmerged)
         details = {"optimiser": optimiser, "kind": target.kind} | ({"git": asdict(branch)} if branch else {})
         new, old = target.text(finalist), target.text(target.parts)
         version = texts.register_text(store, target.name, new, old, run_id, edit, details)

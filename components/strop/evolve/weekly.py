@@ -4,11 +4,11 @@ import logging
 from pathlib import Path
 
 from strop.errors import InputError
-from strop.evolve.examples import failures_of
+from strop.evolve.examples.sources import failures_of
 from strop.evolve.proposing import starting_point
+from strop.mining import archive
 from strop.release import assets, ledger
 from strop.store import Store
-from strop.transcripts import archive
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
-from strop.llm import replay, traces, traffic
+from strop.llm import priority, replay, traces
 from strop.llm.chat import Backend, Cancelled, ChatModel, Reply, Request, without_reasoning
 from strop.settings.chat import ChatSettings
 from strop.store import Store, key
@@ -79,7 +79,7 @@ class _Client:
         )
         if self.store and (reply := replay.recorded(self.store, self.identity, request)):
             return reply
-        with traffic.live(self.settings) if self.live else nullcontext():
+        with priority.live(self.settings) if self.live else nullcontext():
             reply = self._in_turn(request)
         # Postgres takes neither a NUL nor half of a surrogate pair.
         text = reply.text.replace("\0", "").encode(errors="replace").decode()
@@ -92,11 +92,11 @@ class _Client:
     @cached_property
     def _backend(self) -> Backend:
         if self.settings.kind == "local":
-            from strop.llm.local import Local
+            from strop.llm.local.backend import Local
 
             return Local(self.settings)
-        from strop.llm.ollama import Ollama
-        from strop.llm.openai import OpenAI
+        from strop.llm.wire.ollama import Ollama
+        from strop.llm.wire.openai import OpenAI
 
         return Ollama(self.settings) if self.settings.kind == "ollama" else OpenAI(self.settings)
 
@@ -118,7 +118,7 @@ class _Client:
 
         def give_way() -> bool:
             _stop_if_cancelled(request)
-            return time.monotonic() < patience and traffic.is_live(self.settings)
+            return time.monotonic() < patience and priority.is_live(self.settings)
 
         if give_way():
             return None

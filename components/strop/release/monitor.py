@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from strop import decisions
+from strop.release import decisions
 from strop.release.assets import Kind
 from strop.release.statistics import Estimate, estimate, wealth
 from strop.store import Store, key

@@ -8,12 +8,12 @@ import numpy as np
 import safetensors.torch
 
 from strop.errors import ServiceError
-from strop.llm.weights import device
+from strop.llm.local.weights import device
 from strop.release.assets import Files
-from strop.reward import agreement
 from strop.reward.features import Example, FeatureSet, Vectors
 from strop.reward.network import MRQ
-from strop.reward.training import values
+from strop.reward.train.loop import values
+from strop.scoring import agreement
 from strop.settings.reward import EmbeddingSettings, FeatureSettings
 from strop.store import Store
 

@@ -20,9 +20,9 @@ from strop.settings.agent import AgentSettings
 from strop.settings.chat import ChatSettings
 from strop.settings.evolve import EvolveSettings
 from strop.settings.gate import GateSettings
+from strop.settings.labels import ExtractSettings, ValidationSettings
 from strop.settings.mining import MiningSettings
 from strop.settings.monitor import MonitorSettings
-from strop.settings.pairs import ExtractSettings, ValidationSettings
 from strop.settings.reward import FeatureSettings, TrainSettings
 from strop.settings.serve import ServeSettings
 from strop.settings.sharpen import SharpenSettings

@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import combinations
 
-from strop.llm import judge
+from strop.conversations.records import Output, Record
+from strop.conversations.saving import save
 from strop.llm.chat import PromptTooLong, Request
 from strop.llm.client import concurrently
-from strop.pairs.checks import passes
-from strop.pairs.records import Output, Record
-from strop.pairs.saving import save
 from strop.progress import progress
+from strop.scoring import judge
+from strop.scoring.checks import passes
 from strop.sharpen.candidates import generate
+from strop.sharpen.models import Toolkit
 from strop.sharpen.tasks import Task, save_tasks
-from strop.sharpen.toolkit import Toolkit
 from strop.store import Store
 
 START_ELO, ELO_STEP = 1000.0, 32.0

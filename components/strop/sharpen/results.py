@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 from psycopg.types.json import Jsonb
 
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
 from strop.errors import InputError
 from strop.llm.chat import Message
 from strop.llm.client import concurrently
-from strop.pairs.checks import parse_checks
-from strop.pairs.records import Output, Prompt, Record
-from strop.pairs.saving import save
 from strop.release import assets
+from strop.scoring.checks import parse_checks
 from strop.sharpen.candidates import Candidate
+from strop.sharpen.models import Toolkit
 from strop.sharpen.policy import Policy, mode_policy, stored_policy
 from strop.sharpen.sharpening import Sharpening, sharpen
 from strop.sharpen.tasks import Task, checked, save_tasks
 from strop.sharpen.templates import Example
-from strop.sharpen.toolkit import Toolkit
 from strop.store import Store, key
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def sharpen_all(toolkit: Toolkit, tasks: Sequence[Task]) -> Iterator[Sharpening]
     versions = {"reward": reward, "policy": number, "chat": _identities(toolkit, policy)}
     similar = None
     if settings.similar and policy.steps:
-        from strop.sharpen.winners import similar_answers
+        from strop.labels.winners import similar_answers
 
         similar = similar_answers(store, settings.similar)
     if settings.log_results:

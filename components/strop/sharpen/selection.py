@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from strop.errors import InputError, ServiceError
-from strop.llm import judge
 from strop.llm.chat import PromptTooLong
 from strop.llm.client import concurrently
-from strop.reward import agreement
+from strop.scoring import agreement, judge
 from strop.settings.sharpen import SelectorName
 from strop.sharpen.candidates import Candidate
+from strop.sharpen.models import Toolkit
 from strop.sharpen.tasks import Task
-from strop.sharpen.toolkit import Toolkit
 
 # The reward model measures its own uncertainty. For the others, a lead this small is taken for noise.
 NOISE = {"checks": 0.0, "judge": 0.1, "agreement": 0.05, "logprob": 0.05}

@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from strop.conversations.records import Prompt
 from strop.llm.chat import Cancelled, Request
 from strop.llm.client import concurrently
-from strop.pairs.records import Prompt
 from strop.sharpen.candidates import SAMPLE, Candidate, generate
+from strop.sharpen.models import Toolkit
 from strop.sharpen.policy import Policy, Stopping
 from strop.sharpen.selection import Ranking, Selector, available
 from strop.sharpen.tasks import Task
 from strop.sharpen.templates import Example, rewrite_request
-from strop.sharpen.toolkit import Toolkit
 
 Call = tuple[str, str | None, Request]
 """The candidate's source, its model if not the usual one, and the request."""

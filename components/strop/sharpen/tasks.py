@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from strop.conversations.formats import cells
+from strop.conversations.formats.files import read_rows
+from strop.conversations.formats.rows import OTHER_NAMES, chat_messages
+from strop.conversations.records import Output, Prompt, Record, Split
+from strop.conversations.saving import save, unfit
 from strop.errors import InputError
-from strop.pairs import cells
-from strop.pairs.checks import CHECKS, Check, parse_checks
-from strop.pairs.files import read_rows
-from strop.pairs.records import Output, Prompt, Record, Split
-from strop.pairs.rows import OTHER_NAMES, chat_messages
-from strop.pairs.saving import save, unfit
+from strop.scoring.checks import CHECKS, Check, parse_checks
 from strop.store import Store
 
 COLUMNS = ("prompt", "question", "messages", "output", "checks", "group", "agent")

@@ -15,9 +15,10 @@ from starlette.staticfiles import StaticFiles
 from strop.errors import InputError, StropError
 from strop.settings.serve import ServeSettings
 from strop.store import Store
-from strop.web import api, pages, passing
-from strop.web.guard import Guard, refused
+from strop.web.access import Guard, refused
+from strop.web.endpoint import proxy, routes
 from strop.web.metrics import Metrics
+from strop.web.pages import routes as pages
 from strop.web.refusal import Refusal
 from strop.web.service import open_service
 
@@ -33,8 +34,8 @@ def create_app(store: Store) -> FastAPI:
             yield {"service": service}
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
-    app.include_router(api.router)
-    app.include_router(passing.router)
+    app.include_router(routes.router)
+    app.include_router(proxy.router)
     app.include_router(pages.router)
     app.mount("/static", StaticFiles(packages=[("strop.web", "static")]))
     app.add_middleware(Guard, settings=store.settings, metrics=metrics)

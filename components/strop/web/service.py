@@ -11,14 +11,14 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
 
+from strop.conversations.deletion import expire
+from strop.conversations.log import Journal
 from strop.errors import ServiceError
 from strop.store import Store
-from strop.web.batching import Scorer
-from strop.web.forgetting import expire
-from strop.web.journal import Journal
-from strop.web.lineup import Lineup, refreshed
+from strop.web.endpoint.batching import Scorer
+from strop.web.endpoint.lineup import Lineup, refreshed
+from strop.web.endpoint.upstream import Upstream, open_upstream
 from strop.web.metrics import Metrics
-from strop.web.upstream import Upstream, open_upstream
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -20,8 +20,8 @@ COMMANDS = {
     "Sharpen answers": {
         "sharpen": ("sharpen:sharpen", "Get a better answer to a prompt."),
         "tune": ("tune:tune", "Learn which templates and how many samples pay."),
-        "bootstrap": ("pairs:bootstrap", "Turn bare prompts into pairs."),
-        "export": ("pairs:export", "Write winners as SFT and DPO files."),
+        "bootstrap": ("bootstrap:bootstrap", "Turn bare prompts into pairs."),
+        "export": ("bootstrap:export", "Write winners as SFT and DPO files."),
     },
     "Improve an agent": {
         "bench": ("behaviour:bench", "Run or list behaviour cases."),

@@ -12,8 +12,8 @@ from cyclopts import Parameter, validators
 from strop.behaviour.benchmark import Benchmark, Tally, stored_benchmark
 from strop.behaviour.cases import Case, load_cases
 from strop.errors import InputError
-from strop.evolve import guidance_patch
-from strop.evolve.guidance import current_guidance, guidance_name
+from strop.evolve.guidance import patch
+from strop.evolve.guidance.current import current_guidance, guidance_name
 from strop.settings import Settings, load_settings
 from strop_flows.cli import release
 from strop_flows.cli.terminal import (
@@ -101,7 +101,7 @@ def bench(
 
 def improve(
     *,
-    mode: guidance_patch.Mode = "suggest",
+    mode: patch.Mode = "suggest",
     agent: AgentOptions = AGENT,
     repeats: int | None = None,
     strict: bool | None = None,
@@ -121,7 +121,7 @@ def improve(
         return release.rollback(name, reason="strop improve --revert", options=options)
     cases = agent.cases(options)
     with options.store(**agent.changes(repeats=repeats, strict=strict)) as store:
-        found = guidance_patch.improve(store, cases, mode)
+        found = patch.improve(store, cases, mode)
     if options.json:
         rest = {name: value for name, value in vars(found).items() if name != "attempt"}
         return print_json(attempt_fields(found.attempt) | rest)
@@ -159,7 +159,7 @@ def _row(name: str, tally: Tally) -> tuple[object, ...]:
     return name, tally.pass_rate and tally.pass_rate.percent(), tally.passed, tally.failed, tally.errors
 
 
-def _print_improvement(found: guidance_patch.Improvement) -> None:
+def _print_improvement(found: patch.Improvement) -> None:
     rows = [(name, cause, n) for name, causes in found.failures.items() for cause, n in causes.items()]
     if rows:
         print_table(["category", "cause", f"of {found.training_cases} training cases"], rows)

@@ -10,10 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from strop import decisions
-from strop.pairs.rows import Layout, read_records
-from strop.pairs.saving import save
-from strop.release import assets, ledger
+from strop.conversations.formats.rows import Layout, read_records
+from strop.conversations.saving import save
+from strop.release import assets, decisions, ledger
 from strop.release.gate import Attempt
 from strop.reward.loading import champion_model
 from strop.settings import load_settings

@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from strop.evolve import evolution
-from strop.evolve.dataset import GATE_NEEDS
 from strop.evolve.evolution import Evolution
+from strop.evolve.examples.dataset import GATE_NEEDS
 from strop.settings.evolve import Optimiser
 from strop_flows.cli.terminal import (
     DEFAULTS,

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from strop.transcripts import mining
-from strop.transcripts.ranker import Quality
+from strop.mining import miner
+from strop.mining.ranker import Quality
 from strop_flows.cli.terminal import (
     DEFAULTS,
     Options,
@@ -39,7 +39,7 @@ def mine(
         outcomes: Rows of `id`, `success` and optionally `task`, to learn a failure ranker from.
     """
     with options.store(mining=given(folder=folder, searches=search or None, judge=judge)) as store:
-        mined = mining.mine(store, paths, outcomes)
+        mined = miner.mine(store, paths, outcomes)
     if options.json:
         clusters = [
             {

@@ -1,7 +1,6 @@
 """Commands that show and change champions."""
 
-from strop import decisions
-from strop.release import assets, ledger, schedules
+from strop.release import assets, decisions, ledger, schedules
 from strop_flows.cli.terminal import DEFAULTS, Options, console, print_json, print_next, print_table
 
 

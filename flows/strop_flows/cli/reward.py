@@ -113,7 +113,7 @@ def evaluate(
     """
     with options.store() as store:
         model = required_model(store, version)
-        from strop.reward.evaluation import evaluate_file
+        from strop.reward.measure.evaluation import evaluate_file
 
         result = evaluate_file(store, model, file, layout.parsed())
     if options.json:
@@ -143,7 +143,7 @@ def score(
         file: Rows with a prompt and an output.
         version: The champion unless given.
     """
-    from strop.pairs.rows import read_outputs
+    from strop.conversations.formats.rows import read_outputs
 
     with options.store() as store:
         model = required_model(store, version)

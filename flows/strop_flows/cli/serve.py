@@ -1,10 +1,10 @@
 """Commands that run the endpoint, and delete what it stored."""
 
+from strop.conversations.deletion import forget_response, forget_text
 from strop.errors import InputError
 from strop.release import assets
 from strop.settings import load_settings
 from strop.web import credentials
-from strop.web.forgetting import forget_response, forget_text
 from strop_flows.cli.terminal import DEFAULTS, Flag, Options, console, given, print_json
 
 

@@ -8,15 +8,15 @@ from typing import Any
 
 from cyclopts import Parameter
 
+from strop.conversations.records import Prompt
 from strop.errors import InputError
-from strop.pairs.checks import parse_checks
-from strop.pairs.records import Prompt
 from strop.progress import progress
+from strop.scoring.checks import parse_checks
 from strop.settings.sharpen import Mode, SelectorName
+from strop.sharpen.models import Toolkit, traced
 from strop.sharpen.results import sharpen_all
 from strop.sharpen.sharpening import Sharpening
 from strop.sharpen.tasks import Task, checked, read_tasks, stored_tasks
-from strop.sharpen.toolkit import Toolkit, traced
 from strop.store import Store
 from strop_flows.cli.terminal import (
     DEFAULTS,

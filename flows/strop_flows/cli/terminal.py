@@ -13,7 +13,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from strop import decisions
+from strop.release import decisions
 from strop.release.gate import Attempt
 from strop.settings import load_settings
 from strop.store import Store, open_store

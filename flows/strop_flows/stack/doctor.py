@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from strop.errors import ServiceError, StropError
-from strop.release import assets, deployment, schedules
+from strop.release import assets, schedules
+from strop.release.follow import files
 from strop.settings import Settings
 from strop.store import Store, open_store
 from strop_flows import orchestration
@@ -123,7 +124,7 @@ def _champions(store: Store) -> str:
     champions = assets.champions(store)
     for name, number in champions.items():
         assets.read_files(store, assets.version(store, name, number))
-    deployment.follow_texts(store)
+    files.follow_texts(store)
     if model := champion_model(store):
         model.check_features()
     return ", ".join(f"{name} {number}" for name, number in champions.items()) or "none yet"

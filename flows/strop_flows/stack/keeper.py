@@ -3,7 +3,7 @@
 import logging
 import time
 
-from strop.release import announce
+from strop.release.follow import webhook
 from strop.settings import load_settings
 from strop.store import embedded, open_store
 from strop_flows.stack import services
@@ -22,7 +22,7 @@ def main() -> None:
             if not settings.database_url:
                 embedded.start(settings)
             trouble = ", ".join(f"{name} had stopped" for name in services.start(settings))
-            announce.follow_ledger(store)
+            webhook.follow_ledger(store)
         except Exception as error:  # Nothing restarts the keeper.
             trouble = str(error)
         if trouble:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from urllib.parse import urlsplit
 
-from strop import decisions
+from strop.release import decisions
 from strop.settings import Settings
 from strop.store import embedded, open_store
 from strop_flows import orchestration

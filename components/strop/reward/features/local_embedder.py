@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from strop.llm.weights import checkpoint
+from strop.llm.local.weights import checkpoint
 
 MAX_PIECES = 32
 

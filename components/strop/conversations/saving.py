@@ -1,0 +1,151 @@
+"""Write records to the store in bulk. Saving the same record twice adds nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from strop.conversations.records import Record
+from strop.conversations.splits import Placement, place
+from strop.scoring.checks import CHECKS
+from strop.store import Connection, Store, key
+
+MAX_TEXT = 1_000_000
+FLIPPED = {"a": "b", "b": "a", "tie": "tie"}
+LABEL_COLUMNS = "origin text, rater text, evidence bool, source text"
+
+# For each table, in the order of their references: the columns written, and what a repeat may change.
+TABLES = {
+    "prompts": (
+        "id int8, goal_id int8, text text, messages jsonb, agent text, group_id int8, split text",
+        "do nothing",
+    ),
+    "outputs": ("id int8, prompt_id int8, text text, source text", "do nothing"),
+    "ratings": (
+        f"id int8, output_id int8, kind text, value float8, {LABEL_COLUMNS}",
+        "do update set value = excluded.value, labelled_at = now() where ratings.value <> excluded.value",
+    ),
+    "pairs": (
+        f"id int8, output_a int8, output_b int8, preferred text, {LABEL_COLUMNS}",
+        "do update set preferred = excluded.preferred, labelled_at = now() "
+        "where pairs.preferred <> excluded.preferred",
+    ),
+}
+
+
+@dataclass
+class Saved:
+    added: int = 0
+    duplicates: int = 0
+    set_aside: dict[int, str] = field(default_factory=dict)
+    """Reasons, by position in the list of records."""
+
+
+def save(store: Store, records: Sequence[Record], connection: Connection | None = None) -> Saved:
+    """Store records, in the caller's transaction if one is given."""
+    if connection is None:
+        with store.transaction() as connection:
+            return save(store, records, connection)
+    saved = Saved(set_aside={i: reason for i, record in enumerate(records) if (reason := unfit(record))})
+    fit = [i for i in range(len(records)) if i not in saved.set_aside]
+    batch = _Batch(store.goal_id)
+    touched = []
+    for i, placement in zip(fit, place(store, [records[i].prompt for i in fit]), strict=True):
+        if placement is None:
+            saved.set_aside[i] = "its prompt is in one split and its group in another"
+        else:
+            touched.append(batch.add(records[i], placement))
+    store.add_goal(connection)
+    changed = batch.write(connection)
+    for ids in touched:
+        saved.added += not changed.isdisjoint(ids)
+        changed.difference_update(ids)
+    saved.duplicates = len(touched) - saved.added
+    return saved
+
+
+def unfit(record: Record) -> str | None:
+    prompt = record.prompt
+    if not prompt.text.strip():
+        return "the prompt is empty"
+    texts = [("prompt", prompt.text), ("agent, rater or source", prompt.agent + record.rater + record.source)]
+    texts += [("check", str(check.value)) for check in record.checks]
+    for name, text in texts + [("output", output.text + output.source) for output in record.outputs]:
+        if len(text) > MAX_TEXT:
+            return f"the {name} has {len(text):,} characters, and the limit is {MAX_TEXT:,}"
+        if "\0" in text:
+            return f"the {name} holds a NUL character"
+        if not text.isascii():
+            try:
+                text.encode()
+            except UnicodeEncodeError:
+                return f"the {name} holds half of a surrogate pair"
+    return None
+
+
+class _Batch:
+    def __init__(self, goal_id: int) -> None:
+        self.goal_id = goal_id
+        self.rows: dict[str, dict[int, tuple[Any, ...]]] = {table: {} for table in TABLES}
+        self.states: dict[int, tuple[Any, ...]] = {}
+        self.checks: dict[int, str] = {}
+
+    def add(self, record: Record, placement: Placement) -> list[int]:
+        """Queue a record's rows, and return their ids."""
+        prompt, rows = record.prompt, self.rows
+        prompt_id = prompt.id(self.goal_id)
+        rows["prompts"][prompt_id] = (self.goal_id, prompt.text, prompt.messages, prompt.agent, *placement)
+        if record.checks:
+            self.checks[prompt_id] = CHECKS.dump_json(record.checks).decode()
+        output_ids = [output.id(prompt_id) for output in record.outputs]
+        ids = [prompt_id, *output_ids]
+        label = (record.origin, record.rater, record.evidence, record.source)
+        for output_id, output in zip(output_ids, record.outputs, strict=True):
+            rows["outputs"].setdefault(output_id, (prompt_id, output.text, output.source))
+            if output.elo is not None or output.enabled is not None:
+                self.states[output_id] = (output_id, output.elo, record.origin, output.enabled)
+            for kind, value in (("score", output.score), ("thumb", output.thumb)):
+                if value is not None:
+                    ids.append(key(output_id, kind, record.origin, record.rater or float(value)))
+                    rows["ratings"][ids[-1]] = (output_id, kind, float(value), *label)
+        if record.preferred:
+            a, b = sorted(output_ids[:2])
+            preferred = record.preferred if a == output_ids[0] else FLIPPED[record.preferred]
+            ids.append(key(a, b, record.origin, record.rater or preferred))
+            rows["pairs"][ids[-1]] = (a, b, preferred, *label)
+        return ids
+
+    def write(self, connection: Connection) -> set[int]:
+        """Write the queued rows, and return the ids of those that were new or changed."""
+        changed: set[int] = set()
+        for table, (columns, on_repeat) in TABLES.items():
+            names = [column.split()[0] for column in columns.split(", ")]
+            if rows := sorted(self.rows[table].items()):
+                document = orjson.dumps([dict(zip(names, (k, *row), strict=True)) for k, row in rows])
+                sql = f"""with done as (insert into {table} ({", ".join(names)})
+                                        select * from json_to_recordset(%s::json) as given ({columns})
+                                        on conflict (id) {on_repeat} returning id)
+                          select array(select id from done) as ids"""
+                (row,) = connection.execute(sql, [document.decode()], binary=True)
+                changed.update(row["ids"])
+        if self.states:
+            cursor = connection.execute(
+                """update outputs o set elo = coalesce(s.elo, o.elo), enabled = coalesce(s.enabled, o.enabled),
+                          elo_origin = case when s.elo is null then o.elo_origin else s.origin end
+                   from unnest(%s::int8[], %s::float8[], %s::text[], %s::bool[]) as s (id, elo, origin, enabled)
+                   where o.id = s.id and (coalesce(s.elo, o.elo), coalesce(s.enabled, o.enabled))
+                                         is distinct from (o.elo, o.enabled)
+                   returning o.id""",
+                [list(column) for column in zip(*self.states.values(), strict=True)],
+            )
+            changed.update(row["id"] for row in cursor)
+        if self.checks:
+            cursor = connection.execute(
+                """insert into checks select * from unnest(%s::int8[], %s::jsonb[])
+                   on conflict (prompt_id) do update set checks = excluded.checks
+                   where checks.checks <> excluded.checks returning prompt_id""",
+                [list(self.checks), list(self.checks.values())],
+            )
+            changed.update(row["prompt_id"] for row in cursor)
+        return changed

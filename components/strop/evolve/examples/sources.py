@@ -1,0 +1,153 @@
+"""Examples to evolve on: from the user's file, from mined transcripts, or written from the text."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from strop.behaviour.cases import Case, load_cases, parse_case
+from strop.conversations.formats.files import read_rows
+from strop.conversations.splits import prompt_key
+from strop.conversations.transcript import Failure, Transcript, clipped, spelled
+from strop.errors import InputError
+from strop.evolve.targets import WHOLE, Target
+from strop.llm.chat import ChatModel, Request
+from strop.llm.client import complete_all
+from strop.mining.archive import Stored
+from strop.mining.signals import QUOTE, is_error
+from strop.store import key
+from strop_prompts import render
+
+PROMPT_COLUMNS = ("prompt", "input", "task_input", "question", "task")
+ANSWER_COLUMNS = ("expected", "answer", "expected_output", "output")
+RUBRIC_COLUMNS = ("expected_behavior", "expected_behaviour", "rubric")
+COLUMNS = (*PROMPT_COLUMNS, *ANSWER_COLUMNS, *RUBRIC_COLUMNS, "tool", "validator", "group")
+CHECKABLE_WORDS = 8
+"""A longer expected answer is a reference for the judge, since nobody would write it word for word."""
+AT_ONCE = 10
+TELLING_TEXT = 200
+
+
+def golden(path: Path, target: Target) -> list[Case]:
+    if holds_cases(path):
+        return [case.model_copy(update={"group": case.cluster}) for case in load_cases(path)]
+    cases = [_case(row, target, f"{path}, row {number}") for number, row in read_rows(path, COLUMNS)]
+    return list({case.id: case for case in cases}.values())
+
+
+def holds_cases(path: Path) -> bool:
+    """Whether it is behaviour cases, which need an agent with tools, and not rows."""
+    return path.is_dir() or path.suffix.lower() in (".yaml", ".yml")
+
+
+def mined(stored: Sequence[Stored], target: Target) -> list[Case]:
+    """Tasks from transcripts in which the text was used, each with what went wrong then."""
+    found: dict[int, Case] = {}
+    for each in stored:
+        for prompt, expected, failure in _uses(each, target):
+            row = {
+                "prompt": prompt,
+                "expected_behavior": expected,
+                "group": f"transcript {each.transcript.task}",
+            }
+            if prompt.strip() and (failure or prompt_key(prompt) not in found):
+                found[prompt_key(prompt)] = _case(
+                    row | {"failure_example": failure}, target, each.transcript.source
+                )
+    return list(found.values())
+
+
+def failures_of(stored: Sequence[Stored], target: Target) -> int:
+    """In how many transcripts the text had a part in a failure."""
+    return sum(any(failure for _, _, failure in _uses(each, target)) for each in stored)
+
+
+def was_used(transcript: Transcript, target: Target) -> bool:
+    if target.kind == "tools":
+        return any(call.name in target.parts for call in transcript.calls)
+    opening = clipped(target.parts[WHOLE], TELLING_TEXT).removesuffix("…")
+    if any(opening in " ".join(turn.text.split()) for turn in transcript.turns if turn.role != "assistant"):
+        return True
+    label = re.escape(target.label)
+    named = re.compile(
+        rf'\Askill\w*\(.*["/:]{label}"|/{label}/SKILL\.md|\A/{label}\b(?!-)|"{label}" skill', re.I
+    )
+    mentions = [*map(spelled, transcript.calls), *(t.text for t in transcript.turns if t.role == "user")]
+    return target.kind == "skill" and any(map(named.search, mentions))
+
+
+def synthetic(model: ChatModel, target: Target, count: int) -> list[Case]:
+    """Model-written tasks. A line that is not a usable task is left out."""
+    about = {"kind": target.kind, "text": target.text(target.parts), "tools": target.tools(target.parts)}
+    prompts = [
+        render("evolve/synthesise", count=AT_ONCE, number=n, **about) for n in range(-(-count // AT_ONCE))
+    ]
+    found: dict[int, Case] = {}
+    for reply in complete_all(model, [Request([{"role": "user", "content": p}]) for p in prompts]):
+        for start in re.finditer(r'\{\s*"prompt"', reply.text):
+            with suppress(ValueError, InputError):
+                row, _ = json.JSONDecoder().raw_decode(reply.text, start.start())
+                case = _case(
+                    {name: row.get(name) for name in ("prompt", "tool", "expected_behavior")}, target, ""
+                )
+                found.setdefault(prompt_key(case.prompt), case)
+    return list(found.values())[:count]
+
+
+def _uses(stored: Stored, target: Target) -> Iterator[tuple[str, str, str]]:
+    """A prompt, what a good answer does if that is known, and the failure if there was one."""
+    transcript = stored.transcript
+    if not was_used(transcript, target):
+        return
+    if target.kind != "tools":
+        yield transcript.task, "", _described(stored.failure) if stored.failure else ""
+        return
+    # A rollout is one reply, so only the first call after a user's message can be asked for again.
+    for position, (asked, answer) in enumerate(zip(transcript.turns, transcript.turns[1:], strict=False), 1):
+        if asked.role == "user" and answer.calls and (call := answer.calls[0]).name in target.parts:
+            said = [turn for turn in transcript.turns[:position] if turn.role != "system"]
+            prompt = render("evolve/conversation", turns=said) if said[1:] else asked.text
+            if is_error(call):
+                yield prompt, "", f"{clipped(spelled(call), QUOTE)} -> {clipped(call.output, QUOTE)}"
+            elif not stored.failure:
+                yield prompt, clipped(spelled(call), QUOTE), ""
+
+
+def _described(failure: Failure) -> str:
+    return f"{failure.failure}. {failure.root_cause} (“{failure.quote}”)"
+
+
+def _case(row: dict[str, Any], target: Target, where: str) -> Case:
+    row = {name: value for name, value in row.items() if value is not None and str(value).strip()}
+    prompt, answer, rubric = (
+        next((row[name] for name in names if name in row), None)
+        for names in (PROMPT_COLUMNS, ANSWER_COLUMNS, RUBRIC_COLUMNS)
+    )
+    if prompt is None:
+        raise InputError(f"{where}: it has no `prompt`.")
+    answers = [
+        a if isinstance(a, str) else json.dumps(a) for a in (answer if isinstance(answer, list) else [answer])
+    ]
+    answers = [] if answer is None else [text.strip() for text in answers]
+    tool = str(row.get("tool", "")).strip()
+    validator: dict[str, Any] = {"type": "rubric"}
+    if tool.lower() == "none":
+        validator = {"type": "no_tool_used"}
+    elif tool:
+        if tool not in [each["function"]["name"] for each in target.tools(target.parts)]:
+            raise InputError(f"{where}: {target.path} has no tool named {tool}.")
+        validator = {"type": "tool_used", "tools": tool}
+    elif answers and all(len(text.split()) <= CHECKABLE_WORDS for text in answers):
+        validator = {"type": "answer_contains", "expected": answers}
+    fields = {
+        "prompt": prompt.strip() if isinstance(prompt, str) else prompt,
+        "validator": row.get("validator", validator),
+        "ground_truth": " or ".join(answers),
+        "expected_behavior": rubric,
+        "failure_example": row.get("failure_example"),
+        "group": row.get("group"),
+    }
+    case = parse_case(fields | {"id": "example"}, where)
+    return case.model_copy(update={"id": f"{key(case.model_dump_json()) % 16**12:012x}"})

@@ -1,0 +1,66 @@
+"""An agent's guidance as it stands: where it is kept, and how the agent is run with it or with a patch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from strop.behaviour.benchmark import Benchmark, record_benchmark
+from strop.behaviour.cases import Case
+from strop.behaviour.comparison import Side
+from strop.behaviour.runners import agent_runner, is_own_file, rubric_judge
+from strop.behaviour.trials import Result, Trial, run_trials
+from strop.errors import InputError
+from strop.evolve.guidance.block import family_of
+from strop.evolve.guidance_target import Target, read_target
+from strop.release import assets
+from strop.release.texts import champion_text
+from strop.settings import Settings
+from strop.settings.agent import Family
+from strop.store import Store
+
+
+@dataclass(frozen=True)
+class Guidance:
+    name: str
+    family: Family
+    champion: int | None
+    text: str
+    target: Target | None
+
+    def side(self, store: Store, text: str | None = None, replay: bool = False) -> Side:
+        """The agent under this text or, without one, under the guidance as it is in place."""
+        if self.target and self.target.constant and is_own_file(store.settings.agent, self.target.path):
+            # The agent loads the constant itself, so it is shown a copy of the file and told nothing more.
+            copy = {} if text is None else {self.target.path: self.content(text)}
+            return agent_runner(store, replay, copy), ""
+        return agent_runner(store, replay), self.text if text is None else text
+
+    def run_cases(self, store: Store, cases: Sequence[Case], repeats: int = 1) -> list[Result]:
+        runner, text = self.side(store)
+        trials = [Trial(runner, case, text, sample) for sample in range(repeats) for case in cases]
+        return run_trials(trials, rubric_judge(store), store.settings.agent.parallel)
+
+    def record(self, store: Store, results: Sequence[Result]) -> Benchmark:
+        return record_benchmark(store, results, agent_runner(store).identity, self.champion)
+
+    def content(self, text: str) -> bytes:
+        """The file that would hold this text."""
+        return self.target.edit(text).after if self.target else text.encode()
+
+
+def guidance_name(settings: Settings) -> str:
+    return f"guidance.{_family(settings)}"
+
+
+def current_guidance(store: Store) -> Guidance:
+    """With a target, the file is the truth, since the user may have edited it."""
+    agent, name = store.settings.agent, guidance_name(store.settings)
+    if agent.constant and not agent.target:
+        raise InputError("--constant names a string in a Python file. Give that file with --target.")
+    champion = assets.champions(store).get(name)
+    target = read_target(agent.target, agent.constant) if agent.target else None
+    text = target.text if target else champion_text(store, name) or ""
+    return Guidance(name, _family(store.settings), champion, text, target)
+
+
+def _family(settings: Settings) -> Family:
+    return settings.agent.family or family_of(settings.chat.model)

@@ -1,0 +1,171 @@
+"""Improve an agent's guidance: diagnose, patch, verify, apply, check in place, and revert if need be."""
+
+import difflib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from strop.behaviour import comparison
+from strop.behaviour.cases import Case
+from strop.behaviour.runners import rubric_judge
+from strop.behaviour.trials import Trial, run_trials
+from strop.conversations.records import Prompt
+from strop.conversations.splits import place
+from strop.errors import InputError, ServiceError
+from strop.evolve.guidance.block import find_block, with_block, write_block
+from strop.evolve.guidance.current import Guidance, current_guidance
+from strop.llm.client import chat_model
+from strop.release import assets, decisions, gate, tracking
+from strop.release.gate import Attempt
+from strop.release.statistics import Estimate
+from strop.release.texts import register_text
+from strop.store import Store, key
+
+Mode = Literal["suggest", "propose", "apply"]
+# The shares of train and validation, by what a case says of itself. A split that is stored never moves.
+SHARES = {True: (0.0, 0.0), False: (1.0, 0.0), None: (0.5, 0.0)}
+
+
+@dataclass(frozen=True)
+class Improvement:
+    asset: str
+    training_cases: int
+    held_out_cases: int
+    failures: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Training failures by category and cause. Empty when a saved suggestion was used."""
+    diff: str = ""
+    saved: Path | None = None
+    attempt: Attempt | None = None
+    in_place: Estimate | None = None
+    """The lead on fresh runs after applying, which stopping early cannot flatter."""
+    reverted: str | None = None
+    """The regression for which the patch was taken back."""
+
+
+def improve(store: Store, cases: Sequence[Case], mode: Mode = "suggest") -> Improvement:
+    guidance = current_guidance(store)
+    training, held_out = split_cases(store, cases)
+    if not training or (mode != "suggest" and not held_out):
+        raise InputError(
+            f"There are {len(training)} training and {len(held_out)} held-out cases, and both kinds are "
+            "needed. Add cases: about 80 held out show a gain of 15 points."
+        )
+    block, failures, draft = _suggestion(store, guidance, training, reuse=mode != "suggest")
+    found = Improvement(guidance.name, len(training), len(held_out), failures)
+    text = guidance.text if block is None else with_block(guidance.text, guidance.family, block)
+    if text == guidance.text:
+        return found
+    saved = draft.with_suffix(".diff")
+    found = replace(found, diff=_diff(guidance, text), saved=saved)
+    saved.write_bytes(found.diff.encode())
+    if mode == "suggest":
+        return found
+    attempt = _verify(store, guidance, text, held_out, found.diff)
+    if mode == "apply" and attempt.proposal and not attempt.promoted:
+        decisions.approve(store, attempt.proposal, reason="strop improve --mode apply")
+        attempt = replace(attempt, promoted=True)
+    found = replace(found, attempt=attempt)
+    return (
+        _check_in_place(store, guidance, text, held_out, found, attempt.version)
+        if attempt.promoted
+        else found
+    )
+
+
+def split_cases(store: Store, cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
+    """The training and the held-out cases. One that would join the two is in neither."""
+    training: list[Case] = []
+    held_out: list[Case] = []
+    for wish, shares in SHARES.items():
+        own = [case for case in cases if case.held_out is wish]
+        prompts = [Prompt(case.prompt, group=f"case {case.cluster}") for case in own]
+        for case, placement in zip(own, place(store, prompts, shares), strict=True):
+            if placement:
+                (held_out if placement.split == "test" else training).append(case)
+    return training, held_out
+
+
+def _suggestion(
+    store: Store, guidance: Guidance, training: Sequence[Case], reuse: bool
+) -> tuple[str | None, dict[str, dict[str, int]], Path]:
+    """A block, the failures behind it, and its file. What is applied is what was last suggested."""
+    settings, (runner, text) = store.settings, guidance.side(store, replay=True)
+    sql = "select count(*) from versions where asset_id = %s"
+    tried = store.query(sql, [assets.asset_id(store, guidance.name)])[0]["count"]
+    identity = key(store.goal_id, guidance.text, runner.identity, tried, *(case.prompt for case in training))
+    draft = settings.folder("patches") / f"{guidance.family}-{identity % 16**8:08x}.xml"
+    if reuse and draft.exists():
+        saved = find_block(draft.read_text(encoding="utf-8-sig"), guidance.family)
+        if saved is None:
+            raise InputError(f"{draft} no longer holds an execution_guidance element. Mend it, or delete it.")
+        return saved[0], {}, draft
+    trials = [Trial(runner, case, text) for case in training]
+    results = run_trials(trials, rubric_judge(store), settings.agent.parallel)
+    failures: dict[str, dict[str, int]] = {}
+    for (category, cause), count in Counter(
+        (r.case.category, r.cause) for r in results if not r.score
+    ).items():
+        failures.setdefault(category, {})[cause] = count
+    writer = chat_model(settings.chat, settings.agent.writer_model, replay=store)
+    block = write_block(writer, guidance.text, guidance.family, results, sample=tried)
+    if block:
+        draft.write_text(block, encoding="utf-8")
+    return block, failures, draft
+
+
+def _diff(guidance: Guidance, text: str) -> str:
+    name = str(guidance.target.path) if guidance.target else guidance.name
+    before, after = (guidance.content(version).decode().splitlines(True) for version in (guidance.text, text))
+    lines = difflib.unified_diff(before, after, name, name)
+    return "".join(
+        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
+    )
+
+
+def _verify(store: Store, guidance: Guidance, text: str, held_out: Sequence[Case], diff: str) -> Attempt:
+    """Compare on held-out cases, without touching the user's file, and pass the result to the gate."""
+    import mlflow
+
+    agent = store.settings.agent
+    sides = [guidance.side(store, version, replay=True) for version in (text, guidance.text)]
+    play = comparison.side_by_side(sides[0], sides[1], rubric_judge(store), agent.parallel)
+    alpha = gate.next_alpha(store, guidance.name)
+    evidence = comparison.compare(held_out, play, alpha, agent.repeats, agent.strict)
+    with tracking.run(store, "improve") as run_id:
+        edit = guidance.target.edit(text) if guidance.target else None
+        version = register_text(store, guidance.name, text, guidance.text, run_id, edit)
+        attempt = gate.submit(
+            store, version, guidance.champion, replace(evidence, against="the present guidance")
+        )
+        verdict = attempt.verdict
+        mlflow.log_params({"agent": sides[0][0].identity, "verdict": verdict.outcome} | evidence.notes)
+        mlflow.log_text(diff, "patch.diff")
+        tracking.log_estimates(
+            {"after": verdict.candidate, "before": verdict.incumbent, "lead": verdict.lead}
+        )
+    return attempt
+
+
+def _check_in_place(
+    store: Store, earlier: Guidance, text: str, held_out: Sequence[Case], found: Improvement, version: int
+) -> Improvement:
+    decisions.reconcile(store)
+    now, agent = current_guidance(store), store.settings.agent
+    if now.text != text:
+        raise ServiceError(
+            f"Version {version} was approved, but is not in the file. `strop improve --revert` undoes it."
+        )
+    sides = now.side(store), earlier.side(store, earlier.text)
+    play = comparison.side_by_side(*sides, rubric_judge(store), agent.parallel)
+    unchecked = f"Version {version} passed and was applied, but could not be checked in place."
+    try:
+        pairs = comparison.paired([(case, agent.repeats) for case in held_out], play)
+        # A patch that stops the agent from running at all leaves no pairs.
+        regression = comparison.regression(pairs) if pairs else "no run of it finished"
+    except ServiceError as error:
+        raise ServiceError(f"{unchecked} {error}") from error
+    if regression:
+        decisions.rollback(store, now.name, "in-place check", regression, expected=version)
+    return replace(found, in_place=comparison.lead(pairs) if pairs else None, reverted=regression)

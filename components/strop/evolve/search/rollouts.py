@@ -1,0 +1,89 @@
+"""Try a version of the text on examples. No version meets an example twice."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from strop.behaviour.cases import Case
+from strop.behaviour.runs import Run
+from strop.evolve.fitness import shown
+from strop.evolve.targets import Parts
+from strop.llm.chat import ChatModel, PromptTooLong, Reply, Request
+from strop.llm.client import concurrently
+from strop.scoring.judge import NoVerdict
+from strop.store import key
+
+Perform = Callable[[Parts, Case], Run]
+Grade = Callable[[Case, Run], tuple[float, str]]
+
+MAX_UNSCORED = 0.25
+
+
+@dataclass(frozen=True)
+class Rollout:
+    score: float
+    feedback: str
+    answer: str = ""
+    tokens: int = 0
+    seconds: float = 0.0
+    scored: bool = True
+    """False when the example was too long or the judge gave no verdict. The comparison leaves it out."""
+
+
+class Metered:
+    """A model that counts its use. Replays count too, so that a resumed run stops where the first would."""
+
+    def __init__(self, model: ChatModel) -> None:
+        self.model, self.calls, self.tokens = model, 0, 0
+        self._counting = threading.Lock()
+
+    @property
+    def identity(self) -> str:
+        return self.model.identity
+
+    @property
+    def concurrency(self) -> int:
+        return self.model.concurrency
+
+    def complete(self, request: Request) -> Reply:
+        reply = self.model.complete(request)
+        with self._counting:
+            self.calls, self.tokens = self.calls + 1, self.tokens + reply.tokens
+        return reply
+
+
+@dataclass
+class Rollouts:
+    perform: Perform
+    grade: Grade
+    concurrency: int
+    done: dict[tuple[int, str], Rollout] = field(default_factory=dict)
+
+    def of(self, parts: Parts, cases: Sequence[Case]) -> list[Rollout]:
+        return self.run([(parts, case) for case in cases])
+
+    def run(self, wanted: Sequence[tuple[Parts, Case]]) -> list[Rollout]:
+        missing = {_key(*each): each for each in wanted if _key(*each) not in self.done}
+        for name, rollout in zip(
+            missing, concurrently(self._one, missing.values(), self.concurrency), strict=True
+        ):
+            self.done[name] = rollout
+        return [self.done[_key(*each)] for each in wanted]
+
+    def known(self, parts: Parts, case: Case) -> Rollout | None:
+        return self.done.get(_key(parts, case))
+
+    def _one(self, wanted: tuple[Parts, Case]) -> Rollout:
+        parts, case = wanted
+        try:
+            run = self.perform(parts, case)
+            return Rollout(*self.grade(case, run), shown(run), run.tokens, run.seconds)
+        except (NoVerdict, PromptTooLong) as error:
+            unscored = sum(not rollout.scored for rollout in list(self.done.values()))
+            if unscored >= max(2, MAX_UNSCORED * len(self.done)):
+                raise
+            return Rollout(0, str(error), scored=False)
+
+
+def _key(parts: Parts, case: Case) -> tuple[int, str]:
+    return key(sorted(parts.items())), case.id

@@ -1,0 +1,146 @@
+"""From files of transcripts to failures, a report, drafted cases and preference pairs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from strop.conversations.formats.transcripts import SetAside
+from strop.conversations.saving import save
+from strop.conversations.transcript import Failure, Finding, Transcript, clipped
+from strop.errors import InputError
+from strop.llm.client import chat_model, concurrently
+from strop.mining import archive, judging, ranker, report, signals
+from strop.mining.archive import Stored
+from strop.mining.clusters import Cluster, cluster
+from strop.mining.corrections import corrected_pairs
+from strop.mining.outcomes import Learned, Outcome, learn, read_outcomes
+from strop.mining.search import search
+from strop.progress import progress
+from strop.store import Store
+
+USUAL_PLACES = ("~/.hermes/state.db", "~/.claude/projects")
+CLEARED = 0.5
+"""What is left of a score when the judge finds nothing wrong."""
+
+
+@dataclass(frozen=True)
+class Mined:
+    looked_in: list[Path]
+    transcripts: int
+    new: int
+    failures: list[Failure]
+    """The most suspect first."""
+    clusters: list[Cluster]
+    set_aside: list[SetAside]
+    judged: int
+    unreadable_verdicts: int
+    pairs: int
+    learned: Learned | None
+    report: Path | None
+    drafts: Path | None
+
+
+def mine(store: Store, paths: Sequence[Path] = (), outcomes_file: Path | None = None) -> Mined:
+    """Without paths it reads `mining.paths`, or else wherever Hermes and Claude Code keep theirs."""
+    settings = store.settings.mining
+    outcomes = read_outcomes(outcomes_file) if outcomes_file else {}
+    named = paths or settings.paths
+    places = [Path(path).expanduser().resolve() for path in named or USUAL_PLACES]
+    imported = archive.import_paths(store, [place for place in places if named or place.exists()])
+    stored = archive.stored(store, imported.files)
+    learned = learn(store, stored, outcomes) if outcomes_file else None
+    ranked = _ranked(store, stored)
+    stored, unreadable = _judged(store, stored, ranked)
+    matches = search(store, [each.transcript for each in stored])
+    found = {
+        each.id: _failure(each, *rank, match, outcomes.get(each.transcript.name))
+        for each, rank, match in zip(stored, ranked, matches, strict=True)
+    }
+    archive.save_failures(
+        store, {each.id: found[each.id] for each in stored if found[each.id] != each.failure}
+    )
+    failures = sorted(filter(None, found.values()), key=lambda failure: -failure.score)
+    clusters = cluster(failures)
+    pairs = [record for each in stored for record in corrected_pairs(each.transcript)]
+    folder = settings.folder.expanduser() if settings.folder else store.settings.folder("reports")
+    tasks = {(each.transcript.name, each.transcript.source): each.transcript.task for each in stored}
+    return Mined(
+        looked_in=places,
+        transcripts=len(stored),
+        new=imported.new,
+        failures=failures,
+        clusters=clusters,
+        set_aside=imported.set_aside,
+        judged=sum(each.judgement is not None for each in stored),
+        unreadable_verdicts=unreadable,
+        pairs=save(store, pairs).added,
+        learned=learned,
+        report=report.write_report(folder, clusters, len(stored)) if failures else None,
+        drafts=report.write_drafts(folder, clusters, tasks),
+    )
+
+
+def _ranked(store: Store, stored: Sequence[Stored]) -> list[tuple[float, float]]:
+    """Each transcript's score, and the threshold that goes with it."""
+    learned = ranker.stored_ranker(store)
+    if learned is None or not stored:
+        return [(signals.suspicion(each.findings), store.settings.mining.threshold) for each in stored]
+    identity, rows = ranker.feature_rows(store, stored)
+    if identity != learned.features:
+        raise InputError("The failure ranker was learned on other features. Run this again with --outcomes.")
+    return [(float(score), learned.threshold) for score in learned.scores(rows)]
+
+
+def _judged(
+    store: Store, stored: list[Stored], ranked: Sequence[tuple[float, float]]
+) -> tuple[list[Stored], int]:
+    """The transcripts with new judgements, and how many replies were no verdict."""
+    settings = store.settings.mining
+    wanted = store.settings.chat.configured if settings.judge is None else settings.judge
+    waiting = [i for i, each in enumerate(stored) if wanted and each.judgement is None]
+    waiting = sorted(waiting, key=lambda i: -ranked[i][0])[: settings.judge_limit]
+    if not waiting:
+        return stored, 0
+    model, stored = chat_model(store.settings.chat, store.settings.chat.judge_model), list(stored)
+    requests = [judging.request(stored[i].transcript) for i in waiting]
+    replies = progress(concurrently(model.complete, requests, model.concurrency), "Judging", len(waiting))
+    for i, reply in zip(waiting, replies, strict=True):
+        if (judgement := judging.judgement(stored[i].transcript, reply)) is not None:
+            archive.save_judgement(store, stored[i].id, judgement)
+            stored[i] = replace(stored[i], judgement=judgement)
+    return stored, sum(stored[i].judgement is None for i in waiting)
+
+
+def _failure(
+    stored: Stored, score: float, threshold: float, match: Finding | None, outcome: Outcome | None
+) -> Failure | None:
+    """A known outcome settles it. Otherwise the judge's word and a search's match add to the score."""
+    witnesses = [*(stored.judgement or ()), *filter(None, [match])]
+    score *= CLEARED if stored.judgement == () else 1
+    score += (1 - score) * signals.suspicion(witnesses)
+    if outcome:
+        score = float(outcome.failed)
+    if round(score, 9) < threshold:
+        return None
+    findings = [*witnesses, *stored.findings] or [_unexplained(stored.transcript, outcome is not None)]
+    first, transcript = findings[0], stored.transcript
+    return Failure(
+        transcript=transcript.name,
+        category=first.category,
+        task=clipped(transcript.task, signals.QUOTE),
+        failure=first.failure,
+        root_cause=first.root_cause,
+        quote=first.quote,
+        source=transcript.source,
+        score=round(score, 3),
+        signals=tuple(finding.signal for finding in findings),
+        tools=tuple(dict.fromkeys(finding.tool for finding in findings if finding.tool)),
+    )
+
+
+def _unexplained(transcript: Transcript, known: bool) -> Finding:
+    signal, failure = (
+        ("outcome", "It is known to have failed") if known else ("ranker", "It resembles known failures")
+    )
+    quote = clipped(transcript.replies[-1].text if transcript.replies else "", signals.QUOTE)
+    return Finding(signal, 1, "other", failure, "No signal shows why; --judge may", quote)

@@ -1,0 +1,52 @@
+"""Approve, reject and roll back, then bring MLflow and the user's files into line with the ledger.
+
+The command line, the review pages, Prefect's form and the monitor all decide through here.
+"""
+
+import logging
+from collections.abc import Callable
+
+from strop.errors import StropError
+from strop.release import ledger, registry
+from strop.release.follow import files, mlflow_prompts, webhook
+from strop.store import Store
+
+log = logging.getLogger(__name__)
+
+# Each is safe to repeat, and costs one query when it has nothing to do.
+FOLLOWERS: tuple[Callable[[Store], None], ...] = (
+    files.follow_texts,
+    registry.follow_champions,
+    mlflow_prompts.follow_prompts,
+    webhook.follow_ledger,
+)
+
+
+def approve(store: Store, proposal_id: int, actor: str | None = None, reason: str = "") -> ledger.Entry:
+    files.check_unedited(store, proposal_id)
+    entry = ledger.approve(store, proposal_id, actor, reason)
+    reconcile(store)
+    return entry
+
+
+def reject(store: Store, proposal_id: int, actor: str | None = None, reason: str = "") -> ledger.Entry:
+    entry = ledger.reject(store, proposal_id, actor, reason)
+    reconcile(store)
+    return entry
+
+
+def rollback(
+    store: Store, name: str, actor: str | None = None, reason: str = "", expected: int | None = None
+) -> ledger.Entry:
+    entry = ledger.rollback(store, name, actor, reason, expected)
+    reconcile(store)
+    return entry
+
+
+def reconcile(store: Store) -> None:
+    """Finish whatever a decision still has to do. Every start calls this, so a crash only delays it."""
+    for follow in FOLLOWERS:
+        try:
+            follow(store)
+        except StropError as error:
+            log.warning("%s", error)

@@ -1,0 +1,66 @@
+"""The texts and vectors behind a table of labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from strop.conversations.texts import examples as stored_examples
+from strop.reward.features import Example, FeatureSet, Vectors
+from strop.reward.train import spoiling
+from strop.store import Store, key
+
+SPOILED = "spoiled"
+SPOILED_ORIGINALS = 150
+
+
+@dataclass(frozen=True)
+class Corpus:
+    ids: pd.Index
+    examples: Sequence[Example]
+    vectors: Vectors
+
+    def rows(self, labels: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of each label's outputs. A thumb's second is -1."""
+        return self.ids.get_indexer(labels["first"]), self.ids.get_indexer(labels["second"])
+
+
+def texts_of(store: Store, labels: pd.DataFrame) -> dict[int, Example]:
+    ids = np.setdiff1d(labels[["first", "second"]].to_numpy(), [0]).tolist()
+    return dict(zip(ids, stored_examples(store, ids), strict=True))
+
+
+def gather(store: Store | None, features: FeatureSet, texts: dict[int, Example]) -> Corpus:
+    examples = list(texts.values())
+    return Corpus(pd.Index(list(texts)), examples, features.attempt(examples, store))
+
+
+def liked(labels: pd.DataFrame, limit: int) -> pd.DataFrame:
+    """For some prompts, a label whose `first` was liked. The choice is by hash, and changes little as labels grow."""
+    clear = labels[(labels["target"] > 0.5) | ((labels["target"] < 0.5) & (labels["second"] != 0))]
+    winners = clear.assign(first=clear["first"].where(clear["target"] > 0.5, clear["second"]))
+    return winners.sort_values(["prompt_id", "first"]).drop_duplicates("prompt_id").head(limit)
+
+
+def spoiled(labels: pd.DataFrame, texts: dict[int, Example]) -> tuple[pd.DataFrame, dict[int, Example]]:
+    """Made-up pairs in which a liked output beats a spoiled copy of itself, and the copies' texts."""
+    chosen = liked(labels, SPOILED_ORIGINALS)
+    originals = [texts[output_id] for output_id in chosen["first"]]
+    made = spoiling.spoiled(originals, spoiling.TRAINING)
+    copies = [(originals[position][0], edit) for position, _, edit in made]
+    ids = [key("spoiled", *copy) for copy in copies]
+    # These few stand for all the labels, so their weight keeps up with the number of those.
+    weight = max(1, len(labels) / max(len(made), 1) / 4)
+    pairs = chosen.iloc[[position for position, *_ in made]]
+    pairs = pairs.assign(second=np.array(ids, dtype=np.int64), target=1.0, weight=weight, origin=SPOILED)
+    return pairs, dict(zip(ids, copies, strict=True))
+
+
+def training_corpus(
+    store: Store | None, features: FeatureSet, training: pd.DataFrame, texts: dict[int, Example]
+) -> tuple[Corpus, pd.DataFrame]:
+    """Vectors for `texts` and for spoiled copies, and the training labels with the copies' pairs added."""
+    pairs, copies = spoiled(training, texts)
+    corpus = gather(store, features, texts | copies)
+    return corpus, pd.concat([training, pairs[~pairs["second"].isin(corpus.ids[corpus.vectors.failed()])]])

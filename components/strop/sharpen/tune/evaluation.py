@@ -1,0 +1,82 @@
+"""Live comparisons on test prompts: of sharpening strategies, and of two reward models as selectors."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from strop.release.statistics import difference
+from strop.release.verdict import Constraint
+from strop.sharpen.models import Toolkit
+from strop.sharpen.policy import ONE_ANSWER, Policy, Step
+from strop.sharpen.results import save_outputs
+from strop.sharpen.tune.exam import Exam, Played, checkable_exam
+from strop.sharpen.tune.leaderboard import Standing, leaderboard, standing
+from strop.store import Store
+
+if TYPE_CHECKING:
+    from strop.reward.model import RewardModel
+
+SWEEP = ("critic", "grow", "grows", "devil", "swapi")
+
+
+def compare_strategies(store: Store, exam: Exam, policy: Policy) -> list[Standing]:
+    """One answer, best-of-N for the policy's tokens, the five-template sweep, and the policy."""
+    one, ours = exam.play(ONE_ANSWER), exam.play(policy)
+    sweep = exam.play(sweep_policy(store))
+    if not exam.grader.verified:
+        offer_for_review(store, exam, ours, one)
+    rows = {
+        "one answer": (one.truth, one.tokens),
+        "best of N at equal tokens": at_equal_tokens(exam, ours.tokens.mean() / max(one.tokens.mean(), 1)),
+        "five templates": (sweep.truth, sweep.tokens),
+        "policy": (ours.truth, ours.tokens),
+    }
+    return [standing(exam, name, truth, tokens, one.truth) for name, (truth, tokens) in rows.items()]
+
+
+def sweep_policy(store: Store) -> Policy:
+    return Policy(steps=tuple(Step.named(store.settings.sharpen, name) for name in SWEEP))
+
+
+def at_equal_tokens(exam: Exam, samples: float) -> tuple[np.ndarray, np.ndarray]:
+    """Best of 3.4 is best of 4 on four prompts in ten, and best of 3 on the others."""
+    below, above = (exam.play(Policy(samples=max(n, 1))) for n in (math.floor(samples), math.ceil(samples)))
+    mix = samples % 1
+    return (1 - mix) * below.truth + mix * above.truth, (1 - mix) * below.tokens + mix * above.tokens
+
+
+def offer_for_review(store: Store, exam: Exam, first: Played, second: Played) -> None:
+    """Store both strategies' answers, unlabelled, so that people can compare them blind."""
+    for task, ours, theirs in zip(exam.tasks, first.results, second.results, strict=True):
+        if ours.output != theirs.output:
+            save_outputs(store, task.prompt, [ours.winner, theirs.winner])
+
+
+def reward_check(
+    store: Store, candidate: "RewardModel", champion: "RewardModel | None"
+) -> tuple[Sequence[Constraint], dict[str, Any]]:
+    """For the reward model's gate: its picks among live samples must not pass clearly fewer checks.
+
+    Without checks or an LLM of the user's own it calls nothing, and shows the approver the last evaluation.
+    """
+    toolkit = Toolkit(store.settings, candidate, store)
+    exam = checkable_exam(store, toolkit, "test") if store.settings.chat.configured else None
+    if exam is None:
+        return (), {
+            f"last sharpening evaluation, {s.strategy}": f"{s.gain.percent(signed=True)} points, n={s.gain.n}"
+            + ("" if s.verified else " (unverified)")
+            for s in leaderboard(store, "evaluation")[1:]
+        }
+    picking = Policy("reward", store.settings.sharpen.samples)
+    ours, one = exam.play(picking), exam.play(ONE_ANSWER)
+    theirs = exam.play(picking, replace(toolkit, reward=champion)) if champion else one
+    lead, gain = (difference(ours.truth, other.truth, exam.groups) for other in (theirs, one))
+    detail = (
+        f"its best of {picking.samples} passes {lead.percent(signed=True)} points more checks than "
+        f"{'the champion’s' if champion else 'one answer'}, n={lead.n}"
+    )
+    notes = {"sharpening gain over one answer": f"{gain.percent(signed=True)} points, n={gain.n}"}
+    return [Constraint("sharpens no worse", lead.high >= 0, detail)], notes

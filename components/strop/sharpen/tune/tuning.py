@@ -1,0 +1,149 @@
+"""Learn a policy on validation prompts, and put it through the gate on test prompts."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from strop.llm.client import concurrently
+from strop.progress import progress
+from strop.release import assets, gate, registry
+from strop.release.gate import Attempt
+from strop.release.statistics import estimate
+from strop.release.verdict import Constraint, Evidence
+from strop.sharpen.models import Toolkit
+from strop.sharpen.policy import ONE_ANSWER, Policy, Step, stored_policy
+from strop.sharpen.selection import Selector, available
+from strop.sharpen.sharpening import sharpen
+from strop.sharpen.tasks import Task
+from strop.sharpen.templates import template_files
+from strop.sharpen.tune.evaluation import offer_for_review
+from strop.sharpen.tune.exam import Exam, Played, graded, held_out_exam
+from strop.sharpen.tune.leaderboard import Standing, standing
+from strop.sharpen.tune.stopping import Paths, Pool, fit_sampling, trace_paths, useful_samples
+from strop.store import Store
+
+SCREENING_PROMPTS = 24
+MOST_STEPS = 2
+SAVING = 0.75
+# Sharpening returns its best so far at this share of the server's limit, past which all of it is lost.
+TIME_SHARE = 0.8
+
+
+@dataclass(frozen=True)
+class Tuned:
+    policy: Policy
+    standings: list[Standing]
+    falls_after: int | None
+    """The N past which the true score falls; None if it does not within `sharpen.most_samples`."""
+
+
+def learn_policy(store: Store, toolkit: Toolkit) -> Tuned:
+    exam, settings = held_out_exam(store, toolkit, "validation"), store.settings.sharpen
+    selector = available(None, Task(exam.tasks[0].prompt), toolkit)
+    base = Policy(selector, token_budget=settings.token_budget)
+    exam, paths = _sample_paths(exam, replace(base, samples=settings.most_samples))
+    version = toolkit.reward.version if toolkit.reward else None
+    samples, stopping = fit_sampling(paths, settings.token_share, version)
+
+    one = paths.outcome(1)[0]
+    sizes = sorted({min(2**power, settings.most_samples) for power in range(7)})
+    standings = [standing(exam, f"best of {n}", *paths.outcome(n), one) for n in sizes[1:]]
+    if stopping:
+        standings.append(standing(exam, "adaptive", *paths.outcome(samples, stopping), one))
+    # A template has to earn more for its tokens than a second sample does.
+    bar = max(standings[0].gain.mean, 0) / (standings[0].tokens - paths.outcome(1)[1].mean())
+    steps, tried = _paying_steps(exam, base, bar)
+    policy = replace(
+        base,
+        samples=samples,
+        stopping=stopping,
+        steps=steps,
+        rounds=settings.rounds if steps else 1,
+        seconds=TIME_SHARE * store.settings.serve.sharpen_seconds,
+    )
+    most = useful_samples(paths)
+    standings = sorted(standings + tried, key=lambda found: -found.gain.mean)
+    return Tuned(policy, standings, most if most < settings.most_samples else None)
+
+
+def gate_policy(store: Store, toolkit: Toolkit, policy: Policy, run_id: str) -> Attempt | None:
+    """Register and judge a policy. None if it is the one already in use."""
+    champion = assets.champions(store).get(assets.POLICY.name)
+    incumbent = stored_policy(store, champion) if champion else ONE_ANSWER
+    if policy == incumbent or (not champion and policy.samples == 1 and not policy.steps):
+        return None
+    validation, test = (held_out_exam(store, toolkit, split) for split in ("validation", "test"))
+    ours, theirs = validation.play(policy), validation.play(incumbent)
+    # Decided before any test prompt is seen.
+    margin = store.settings.sharpen.margin if ours.tokens.mean() <= SAVING * theirs.tokens.mean() else 0.0
+    screened_out = bool(np.nanmean(ours.truth - theirs.truth) <= -margin)
+
+    ours, theirs = test.play(policy), test.play(incumbent)
+    if not test.grader.verified:
+        offer_for_review(store, test, ours, theirs)
+    known = graded(ours.truth, theirs.truth)
+    constraints = [_latency(ours, store.settings.serve.sharpen_seconds)]
+    costs = {"tokens": round(ours.tokens.mean()), "tokens before": round(theirs.tokens.mean())}
+    if margin:
+        saves = estimate(theirs.tokens - ours.tokens, test.groups, bounds=None).low > 0
+        constraints.append(
+            Constraint("saves tokens", saves, "{} for each prompt, against {}".format(*costs.values()))
+        )
+    evidence = Evidence(
+        ours.truth[known],
+        theirs.truth[known],
+        test.groups[known],
+        against="the champion" if champion else "one answer",
+        constraints=tuple(constraints),
+        verified=test.grader.verified,
+        screened_out=screened_out,
+        margin=margin,
+        notes=costs | {"policy": policy.describe(), "graded by": test.grader.name},
+    )
+    version = registry.register(store, assets.POLICY, policy.files(), run_id, {"summary": policy.describe()})
+    return gate.submit(store, version, champion, evidence)
+
+
+def _sample_paths(exam: Exam, sampling: Policy) -> tuple[Exam, Paths]:
+    """Draw and grade every sample. The exam that comes back lacks the tasks that could not be graded."""
+    toolkit = exam.grader.toolkit
+
+    def draw(task: Task) -> Pool:
+        candidates = sharpen(task.prompt, replace(sampling, token_budget=None), toolkit).candidates
+        selector = Selector(sampling.selector or "agreement", Task(task.prompt), toolkit)
+        return Pool(selector, candidates, [exam.grader.grade(task, candidate) for candidate in candidates])
+
+    drawn = concurrently(draw, exam.tasks, toolkit.settings.chat.concurrency)
+    pools = list(progress(drawn, "Sampling", len(exam.tasks)))
+    kept = np.flatnonzero(graded(np.array([pool.truth for pool in pools]))).tolist()
+    return replace(exam, tasks=[exam.tasks[i] for i in kept]), trace_paths([pools[i] for i in kept])
+
+
+def _paying_steps(exam: Exam, base: Policy, bar: float) -> tuple[tuple[Step, ...], list[Standing]]:
+    """Try each template on each model, and keep those whose gain is real and above `bar` for each token."""
+    settings = exam.grader.toolkit.settings.sharpen
+    names = template_files(settings) if settings.tune_templates is None else settings.tune_templates
+    screening = replace(exam, tasks=exam.tasks[:SCREENING_PROMPTS])
+    stages = [(stage, stage.play(base)) for stage in (screening, exam)]
+    standings, rates = [], {}
+    for name in names:
+        named = Step.named(settings, name)
+        for step in dict.fromkeys([named, *(replace(named, model=model) for model in settings.tune_models)]):
+            for stage, one in stages:
+                played = stage.play(replace(base, steps=(step,)))
+                found = standing(stage, step.template, played.truth, played.tokens, one.truth, step.model)
+                rate = found.gain.mean / max(found.tokens - one.tokens.mean(), 1)
+                if rate <= bar / 2:
+                    break
+            standings.append(found)
+            if found.gain.low > 0 and rate > bar:
+                rates[step] = rate
+    # In rising order, so that each template is left with its best model.
+    best = {step.template: step for step in sorted(rates, key=rates.__getitem__)}
+    return tuple(sorted(best.values(), key=lambda step: -rates[step])[:MOST_STEPS]), standings
+
+
+def _latency(played: Played, limit: float) -> Constraint:
+    added = np.quantile([result.seconds - result.candidates[0].seconds for result in played.results], 0.9)
+    detail = f"nine prompts in ten wait at most {added:.1f} s more, and serve.sharpen_seconds is {limit:g}"
+    return Constraint("latency", bool(added <= limit), detail)

@@ -1,0 +1,120 @@
+"""The versions being served, held in memory so that answering never waits for Postgres."""
+
+import time
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from strop.conversations.log import DATABASE_WAIT, Turn
+from strop.errors import ServiceError, StropError
+from strop.release import assets, texts
+from strop.release.assets import POLICY, REWARD, Files
+from strop.settings.reward import EmbeddingSettings
+from strop.sharpen.policy import stored_policy
+from strop.store import Store, key
+
+if TYPE_CHECKING:
+    from strop.reward.model import RewardModel
+
+STANDINGS = """select name, champions, latest.id as promotion, extract(epoch from at)::float8 as promoted_at
+               from assets left join lateral (
+                   select id, at, event from ledger
+                   where asset_id = assets.id and event in ('promotion', 'rollback') order by id desc limit 1
+               ) latest on event = 'promotion'
+               where goal_id = %s and champion is not null
+                 and (kind <> 'text' and name in ('reward', 'policy') or kind = 'text' and name = %s)"""
+
+
+@dataclass(frozen=True)
+class Standing:
+    champions: list[int]
+    """Oldest first. A version that was rolled back is not among them."""
+    promotion: int | None
+    """The ledger entry that made the champion, unless a rollback did."""
+    promoted_at: float | None
+
+
+@dataclass(frozen=True)
+class Reward:
+    """A reward model's files. Torch loads only when one is first used, so an idle server stays small."""
+
+    number: int
+    files: Files = field(repr=False)
+    embedding: EmbeddingSettings
+
+    @cached_property
+    def model(self) -> "RewardModel":
+        from strop.reward.model import RewardModel
+
+        return RewardModel.from_files(self.files, self.number, self.embedding)
+
+
+@dataclass(frozen=True)
+class Lineup:
+    standings: dict[str, Standing] = field(default_factory=dict)
+    loaded: dict[tuple[str, int], Any] = field(default_factory=dict)
+    problems: dict[tuple[str, int], str] = field(default_factory=dict)
+    """Why a version could not be loaded."""
+
+    @property
+    def champions(self) -> dict[str, int]:
+        return {name: standing.champions[-1] for name, standing in self.standings.items()}
+
+    def get(self, name: str | None, versions: dict[str, int]) -> Any:
+        """The Reward, Policy or text that `versions` names, or None if it names none."""
+        if name is None or name not in versions:
+            return None
+        if problem := self.problems.get((name, versions[name])):
+            raise ServiceError(problem)
+        return self.loaded[name, versions[name]]
+
+
+def refreshed(store: Store, old: Lineup) -> Lineup:
+    """What Postgres says now. Versions that `old` holds are not read again."""
+    with store.transaction(DATABASE_WAIT) as connection:
+        rows = connection.execute(STANDINGS, [store.goal_id, store.settings.serve.system_prompt]).fetchall()
+    new = Lineup({row.pop("name"): Standing(**row) for row in rows})
+    for name, standing in new.standings.items():
+        # A conversation may have begun under any text that still stands.
+        for number in standing.champions[{REWARD.name: -1, POLICY.name: -2}.get(name, 0) :]:
+            wanted = (name, number)
+            try:
+                new.loaded[wanted] = old.loaded[wanted] if wanted in old.loaded else _load(store, *wanted)
+            except StropError as error:
+                new.problems[wanted] = str(error)
+    return new
+
+
+def assign(store: Store, lineup: Lineup, conversation: str, previous: Turn | None) -> Turn:
+    """The versions for a conversation's next answer: the champions, unless a trial or its past says otherwise."""
+    limits = store.settings.serve
+    versions: dict[str, int | None] = {}
+    arms: dict[str, dict[str, Any]] = {}
+    for name, standing in lineup.standings.items():
+        predecessor, champion = [None, *standing.champions][-2:]
+        versions[name] = champion
+        age = time.time() - (standing.promoted_at or 0)
+        if (
+            name == limits.system_prompt
+            and previous
+            and previous.versions.get(name) in (None, *standing.champions)
+        ):
+            versions[name] = previous.versions.get(name)
+            if name in previous.arms:
+                arms[name] = previous.arms[name]
+        elif name != REWARD.name and limits.trial_share and age < limits.trial_days * 86_400:
+            # A hash is as good as a draw, and gives every turn of the conversation the same arm.
+            held_back = key(standing.promotion, conversation) % 10_000 < limits.trial_share * 10_000
+            versions[name] = predecessor if held_back else champion
+            arm = "predecessor" if held_back else "champion"
+            arms[name] = {"promotion": standing.promotion, "arm": arm, "share": limits.trial_share}
+    return Turn(conversation, {name: n for name, n in versions.items() if n is not None}, arms)
+
+
+def _load(store: Store, name: str, number: int) -> Any:
+    if name == POLICY.name:
+        return stored_policy(store, number)
+    version = assets.version(store, name, number)
+    if name == REWARD.name:
+        return Reward(number, assets.read_files(store, version), store.settings.features.embedding)
+    return texts.version_text(store, version)

@@ -1,0 +1,166 @@
+"""The user's LLM, as a source of pieces in the client's own protocol."""
+
+import asyncio
+import secrets
+import threading
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import TypeVar
+
+import aiohttp
+import orjson
+
+from strop.conversations.records import content_text
+from strop.llm.chat import Request
+from strop.llm.client import chat_model
+from strop.settings import Settings
+from strop.web.endpoint import translation
+from strop.web.endpoint.dialects import OLLAMA, OPENAI, Dialect, Json
+from strop.web.refusal import Refusal
+
+T = TypeVar("T")
+
+
+class Upstream:
+    def __init__(
+        self, settings: Settings, session: aiohttp.ClientSession, threads: ThreadPoolExecutor
+    ) -> None:
+        self.chat, self.session, self.threads = settings.chat, session, threads
+
+    def pieces(self, dialect: Dialect, body: Json) -> AsyncGenerator[Json, None]:
+        """Closing it, or cancelling its reader, stops the generation."""
+        if dialect is OPENAI:
+            return self._in_process(body) if self.chat.kind == "local" else self._relayed(OPENAI, body)
+        if self.chat.kind == "ollama":
+            options = {"num_ctx": self.chat.context} | (body.get("options") or {})
+            return self._relayed(OLLAMA, body | {"options": options})
+        translated = self.pieces(OPENAI, translation.openai_request(body))
+        return translation.ollama_pieces(translated, OLLAMA.streams(body))
+
+    async def models(self) -> Json:
+        if self.chat.kind == "local":
+            model = {"id": self.chat.model, "object": "model", "created": 0, "owned_by": "strop"}
+            return {"object": "list", "data": [model]}
+        async with self._request("/v1/models") as response:
+            return orjson.loads(await response.read())
+
+    async def tags(self) -> Json:
+        if self.chat.kind != "ollama":
+            return {"models": [{"name": m["id"], "model": m["id"]} for m in (await self.models())["data"]]}
+        async with self._request("/api/tags") as response:
+            return orjson.loads(await response.read())
+
+    def passed_on(self, path: str, body: bytes | None) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        """The reply of the LLM's server on a route that strop adds nothing to."""
+        if path.startswith("/api/") and self.chat.kind != "ollama":
+            raise Refusal(404, f"strop passes {path} on to Ollama only. Set STROP_CHAT__BACKEND=ollama.")
+        if self.chat.kind == "local":
+            raise Refusal(404, f"strop passes {path} on to a server only. Set STROP_CHAT__URL.")
+        return self._request(path, body)
+
+    async def in_thread(self, work: Callable[[Callable[[], bool]], T]) -> T:
+        """Run blocking LLM work. It is given a test of whether it is still wanted."""
+        unwanted = threading.Event()
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self.threads, work, unwanted.is_set)
+        finally:
+            unwanted.set()
+
+    async def _relayed(self, dialect: Dialect, body: Json) -> AsyncGenerator[Json, None]:
+        async with self._request(dialect.path, orjson.dumps(body)) as response:
+            if not dialect.streams(body):
+                yield _checked(orjson.loads(await response.read()))
+                return
+            async for line in response.content:
+                if piece := dialect.parse(line):
+                    yield _checked(piece)
+
+    @asynccontextmanager
+    async def _request(self, path: str, body: bytes | None = None) -> AsyncIterator[aiohttp.ClientResponse]:
+        url = self.chat.address + (path.removeprefix("/v1") if self.chat.kind == "openai" else path)
+        try:
+            async with self.session.request("GET" if body is None else "POST", url, data=body) as response:
+                if response.status in (401, 403):
+                    raise Refusal(502, "The LLM refused strop's key. Check STROP_CHAT__API_KEY.")
+                if not response.ok:
+                    raise Refusal(response.status, _complaint(await response.text(errors="replace")))
+                yield response
+        except TimeoutError as error:
+            raise Refusal(504, f"The LLM was silent for {self.chat.timeout:g} s (chat.timeout).") from error
+        except (aiohttp.ClientError, orjson.JSONDecodeError) as error:
+            remedy = "Check that it is running, and STROP_CHAT__URL."
+            raise Refusal(502, f"The LLM failed ({type(error).__name__}). {remedy}") from error
+
+    async def _in_process(self, body: Json) -> AsyncGenerator[Json, None]:
+        pictures = not all(map(only_text, body["messages"]))
+        if pictures or not OPENAI.free_text(body | {"tools": None}):
+            raise Refusal(
+                400,
+                "The model in strop's own process takes only text and tools: no pictures, structured output, "
+                "stop texts, log-probabilities or n. Set STROP_CHAT__URL to use a server that does.",
+            )
+        messages = [m | {"content": content_text(m.get("content"))} for m in body["messages"]]
+        sample = secrets.randbits(31) if body.get("seed") is None else body["seed"]
+        asked = (messages, OPENAI.max_tokens(body), body.get("temperature"), sample, body.get("tools") or ())
+        model = chat_model(self.chat, live=True)
+        reply = await self.in_thread(lambda unwanted: model.complete(Request(*asked, cancelled=unwanted)))
+        message: Json = {"role": "assistant", "content": reply.text}
+        for call in reply.tool_calls:
+            function = {"name": call.name, "arguments": orjson.dumps(call.arguments).decode()}
+            message.setdefault("tool_calls", []).append(
+                {"id": call.id, "type": "function", "function": function}
+            )
+        finish = "tool_calls" if reply.tool_calls else reply.finish
+        whole = {
+            "object": "chat.completion",
+            "created": int(time.time()),
+            "model": self.chat.model,
+            "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+            "usage": {
+                "prompt_tokens": reply.prompt_tokens,
+                "completion_tokens": reply.completion_tokens,
+                "total_tokens": reply.tokens,
+            },
+        }
+        for piece in OPENAI.as_stream(whole, body) if OPENAI.streams(body) else [whole]:
+            yield piece
+
+
+@asynccontextmanager
+async def open_upstream(settings: Settings) -> AsyncIterator[Upstream]:
+    chat, limits = settings.chat, settings.serve
+    key = {"authorization": f"Bearer {chat.api_key.get_secret_value()}"} if chat.api_key else {}
+    session = aiohttp.ClientSession(
+        # Servers drop an idle connection after as little as 5 s, and a request that met the drop would fail.
+        connector=aiohttp.TCPConnector(limit=limits.max_requests, keepalive_timeout=3),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        headers={"content-type": "application/json"} | key,
+        timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=chat.timeout),
+        read_bufsize=limits.max_body_bytes,
+    )
+    async with session:
+        with ThreadPoolExecutor(limits.max_requests, "serve") as threads:
+            yield Upstream(settings, session, threads)
+
+
+def only_text(message: Json) -> bool:
+    parts = message["content"] if isinstance(message.get("content"), list) else ()
+    return not message.get("images") and all(part.get("type") == "text" for part in parts)
+
+
+def _checked(piece: Json) -> Json:
+    """A server that fails part-way says so in the stream."""
+    if not isinstance(piece, dict) or piece.get("error"):
+        raise Refusal(502, _complaint(orjson.dumps(piece).decode()))
+    return piece
+
+
+def _complaint(text: str) -> str:
+    """The LLM's own words, from either protocol's error."""
+    try:
+        error = orjson.loads(text)["error"]
+        return str(error["message"] if isinstance(error, dict) else error)
+    except (ValueError, LookupError, TypeError):
+        return f"The LLM answered: {text[:300]}"

@@ -1,0 +1,85 @@
+"""Commands that make pairs from bare prompts, and write the winners out."""
+
+from pathlib import Path
+
+from strop.errors import InputError
+from strop.sharpen.models import traced
+from strop.sharpen.tasks import read_tasks, stored_tasks
+from strop_flows.cli.terminal import (
+    DEFAULTS,
+    Flag,
+    Limit,
+    Options,
+    console,
+    given,
+    print_json,
+    print_next,
+    print_table,
+)
+
+
+def bootstrap(
+    file: Path | None = None,
+    /,
+    *,
+    samples: int | None = None,
+    tournament: Flag = False,
+    agent: str | None = None,
+    limit: Limit = None,
+    options: Options = DEFAULTS,
+) -> None:
+    """Turn bare prompts into pairs.
+
+    Args:
+        file: Rows of prompt, and perhaps checks. Without it, the stored prompts that have under two outputs.
+        samples: Answers to each prompt; 4 unless set.
+        tournament: Sample nothing; have the judge give the stored outputs Elo ratings.
+        agent: Only the stored prompts of this agent.
+        limit: At most this many prompts.
+    """
+    from strop.sharpen import bootstrap as labelling
+
+    if file and tournament:
+        raise InputError("--tournament rates stored outputs. Store the file first with `strop import FILE`.")
+    tasks = read_tasks(file) if file else []
+    with options.store(sharpen=given(samples=samples)) as store, traced(store, "bootstrap"):
+        tasks = tasks or [
+            task for task in stored_tasks(store, agent=agent) if (len(task.outputs) > 1) == tournament
+        ]
+        if not tasks:
+            wanted = "two or more outputs" if tournament else "fewer than two outputs"
+            raise InputError(f"No stored prompt has {wanted}. Give prompts with `strop bootstrap FILE`.")
+        counts = (labelling.tournament if tournament else labelling.bootstrap)(store, tasks[:limit])
+    if options.json:
+        return print_json(counts)
+    print_table([name.replace("_", " ") for name in counts], [list(counts.values())])
+    if counts["no_verdict"]:
+        console.print("The judge gave no verdict on some pairs. A stronger chat.judge_model would.")
+    if any(counts.get(name) for name in ("pairs_by_checks", "pairs_by_judge", "matches")):
+        print_next("strop run", options.goal)
+
+
+def export(
+    folder: Path = Path("export"),
+    /,
+    *,
+    labelled_only: Flag = False,
+    include_test: Flag = False,
+    options: Options = DEFAULTS,
+) -> None:
+    """Write winners as SFT and DPO files.
+
+    Args:
+        folder: Where sft.jsonl and dpo.jsonl go.
+        labelled_only: Leave out the winners that sharpening picked.
+        include_test: Also write test prompts. A model trained on them can no longer be measured by strop.
+    """
+    from strop.labels.export import export as write
+
+    with options.store() as store:
+        counts = write(store, folder, not labelled_only, include_test)
+    if options.json:
+        return print_json(counts | {"folder": folder})
+    print_table(["file", "rows"], [(folder / f"{name}.jsonl", counts[name]) for name in ("sft", "dpo")])
+    if counts["held_out"]:
+        console.print(f"{counts['held_out']} test prompts were left out.")
