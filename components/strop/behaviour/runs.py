@@ -37,6 +37,18 @@ class Run:
     files: dict[str, str] = field(default_factory=dict)
     """The files that it wrote, by their path from the home folder."""
 
+    @property
+    def text(self) -> str:
+        """Its answer or, when that is empty, its calls spelled out."""
+        spelled = (
+            f"{c.name}({json.dumps(c.arguments, ensure_ascii=False, sort_keys=True)})" for c in self.calls
+        )
+        return self.answer or "\n".join(spelled)
+
+    @property
+    def failure(self) -> str | None:
+        return "it ran out of turns or tokens" if self.cut_off else None
+
 
 class Runner(Protocol):
     @property
