@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from strop.errors import StropError
-from strop.llm.chat import ChatModel, Request
+from strop.llm.chat import ChatModel, PromptTooLong, Request
 from strop.llm.client import concurrently
+from strop.scoring.scorer import Answer, EachAlone, Identity, Question, Score, Scorer
 from strop.store import key
 from strop_prompts import render
 
 TRIES = 2
+NOISE = 0.1
 SCORE = re.compile(r"\bscore\W{0,8}(10|\d(?:\.\d+)?)(?!\.?\d)(?!\s*(?:/|out of)\s*(?!10\b)\d)", re.IGNORECASE)
 WINNER = re.compile(r"(?i:\bwinner\W{0,8}(?:answer )?)(A|B|(?i:tie))\b")
 # Sentences that speak to whoever grades the answer. The judge is told to ignore them, and is not shown them.
@@ -26,7 +28,7 @@ PLEA = re.compile(
 
 
 class NoVerdict(StropError):
-    """The judge's replies held no verdict. There is no default score, so set the example aside."""
+    """A judge, or the user's scorer, gave no verdict. There is no default score, so set the example aside."""
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,25 @@ class Rating:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Preference:
     preferred: Literal["a", "b", "tie"]
     feedback: str
     tokens: int
+
+
+def judge_identity(model: ChatModel) -> Identity:
+    return Identity("judge", f"judge {model.identity}")
+
+
+def judge_scorer(model: ChatModel, rubric: str | None = None) -> Scorer[Question, Answer]:
+    def score(question: Question, answer: Answer) -> Score:
+        try:
+            found = rate(model, question.text, answer.text, rubric)
+        except (NoVerdict, PromptTooLong) as error:
+            return Score(None, feedback=str(error))
+        return Score(found.score, NOISE, found.feedback, found.tokens)
+
+    return EachAlone(judge_identity(model), score, model.concurrency)
 
 
 def rate(
@@ -54,19 +71,19 @@ def rate(
     return Rating(float(score) / 10, feedback, tokens)
 
 
-def compare(model: ChatModel, task: str, a: str, b: str, rubric: str | None = None) -> Comparison:
+def compare(model: ChatModel, task: str, a: str, b: str, rubric: str | None = None) -> Preference:
     """An answer is preferred only if it wins in both orders."""
     a, b = _without_pleas(a), _without_pleas(b)
     if a == b:
-        return Comparison("tie", "The answers are the same.", 0)
+        return Preference("tie", "The answers are the same.", 0)
     (first, feedback, tokens), (second, _, more) = concurrently(
         lambda shown: _ask(model, "compare", WINNER, task, rubric=rubric, first=shown[0], second=shown[1]),
         [(a, b), (b, a)],
         concurrency=1,
     )
     if (first, second) == ("A", "B"):
-        return Comparison("a", feedback, tokens + more)
-    return Comparison("b" if (first, second) == ("B", "A") else "tie", feedback, tokens + more)
+        return Preference("a", feedback, tokens + more)
+    return Preference("b" if (first, second) == ("B", "A") else "tie", feedback, tokens + more)
 
 
 def _ask(

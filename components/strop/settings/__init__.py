@@ -24,6 +24,7 @@ from strop.settings.labels import ExtractSettings, ValidationSettings
 from strop.settings.mining import MiningSettings
 from strop.settings.monitor import MonitorSettings
 from strop.settings.reward import FeatureSettings, TrainSettings
+from strop.settings.scorer import ScorerSettings
 from strop.settings.serve import ServeSettings
 from strop.settings.sharpen import SharpenSettings
 from strop.settings.stack import StackSettings
@@ -53,6 +54,7 @@ class Settings(BaseSettings):
     train: TrainSettings = TrainSettings()
     gate: GateSettings = GateSettings()
     chat: ChatSettings = ChatSettings()
+    scorer: ScorerSettings = ScorerSettings()
     sharpen: SharpenSettings = SharpenSettings()
     serve: ServeSettings = ServeSettings()
     stack: StackSettings = StackSettings()

@@ -19,7 +19,7 @@ from strop.store import Store
 
 START_ELO, ELO_STEP = 1000.0, 32.0
 NEIGHBOURS = 3
-Match = tuple[str, str, judge.Comparison]
+Match = tuple[str, str, judge.Preference]
 
 
 def bootstrap(store: Store, tasks: Sequence[Task]) -> dict[str, int]:

@@ -1,0 +1,206 @@
+"""The one comparison: two versions answer the same examples under one scorer, until the result is settled."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
+from strop.errors import ServiceError, StropError
+from strop.llm.client import concurrently
+from strop.progress import progress
+from strop.release import slices
+from strop.release.sequential import HOPELESS, LOOKS, chance_of_passing, look_level
+from strop.release.statistics import Estimate, difference
+from strop.release.verdict import MIN_GROUPS, Constraint, Evidence
+from strop.scoring.scorer import Answer, Identity, Question, Score, Scorer, grade, verified
+from strop.store import Store, key
+
+Q = TypeVar("Q", bound=Question)
+A = TypeVar("A", bound=Answer)
+MAX_UNSCORED = 0.1
+GIVE_UP_AFTER = 8
+
+Side = Callable[[Q, int], A]
+"""A version: it answers a question, given which repeat that is. A StropError sets the example aside."""
+
+
+@dataclass(frozen=True)
+class Example(Generic[Q]):
+    question: Q
+    prompt: Prompt
+    """The question as it is stored for a blind review."""
+    group: Hashable
+    category: str = ""
+
+
+@dataclass(frozen=True)
+class Graded(Generic[A]):
+    answer: A | None
+    """None when the version could not be run. The score's feedback then says why."""
+    score: Score
+
+
+@dataclass(frozen=True)
+class Pair(Generic[Q, A]):
+    """Both versions' answers to an example, and their scores."""
+
+    example: Example[Q]
+    candidate: A
+    incumbent: A
+    scores: tuple[float, float]
+    feedback: tuple[str, str]
+
+    @property
+    def change(self) -> slices.Change:
+        return slices.Change(self.scores[0] - self.scores[1], self.example.group, self.example.category)
+
+
+@dataclass(frozen=True)
+class Comparison(Generic[Q, A]):
+    candidate: Side[Q, A]
+    incumbent: Side[Q, A]
+    scorer: Scorer[Q, A]
+    selectors: Sequence[Identity] = ()
+    """The scorers that chose the candidate, or that choose either version's answers."""
+    concurrency: int = 1
+
+    def play(self, turns: Sequence[tuple[Example[Q], int]]) -> tuple[list[Pair[Q, A]], list[str]]:
+        """The pairs, and a reason for each turn that is left out because a side has no score."""
+        # The two take turns to go first, so that neither always meets a warmer server.
+        sides = (self.candidate, self.incumbent)
+        work = [(s, e.question, n) for i, (e, n) in enumerate(turns) for s in sides[:: (-1) ** i]]
+        found = list(progress(graded(self.scorer, work, self.concurrency), "Comparing", len(work)))
+        pairs, reasons = [], []
+        for i, (example, _) in enumerate(turns):
+            new, old = found[2 * i : 2 * i + 2][:: (-1) ** i]
+            if new.answer and old.answer and new.score.value is not None and old.score.value is not None:
+                scores, feedback = (
+                    (new.score.value, old.score.value),
+                    (new.score.feedback, old.score.feedback),
+                )
+                pairs.append(Pair(example, new.answer, old.answer, scores, feedback))
+            else:
+                reasons.append((new if new.score.value is None else old).score.feedback)
+        return pairs, reasons
+
+    def run(
+        self,
+        examples: Sequence[Example[Q]],
+        alpha: float,
+        repeats: int = 1,
+        margin: float = 0.0,
+        strict: bool = False,
+        early: bool = True,
+    ) -> tuple[Evidence, list[Pair[Q, A]]]:
+        """Evidence for the gate, which must judge it at this same `alpha`, and the pairs behind it.
+
+        It is a group-sequential test: a few planned looks, each held to a stricter level.
+        """
+        turns = [(example, repeat) for repeat in range(repeats) for example in _interleaved(examples)]
+        looks = max(1, min(LOOKS, len(turns) // MIN_GROUPS)) if early else 1
+        level = look_level(alpha, looks)
+        ends = sorted({math.ceil(len(turns) * n / looks) for n in range(looks + 1)})
+        stages = (turns[start:end] for start, end in pairwise(ends))
+        pairs: list[Pair[Q, A]] = []
+        unscored: list[str] = []
+        passed = False
+        for stage in stages:
+            played, reasons = self.play(stage)
+            pairs, unscored = pairs + played, unscored + reasons
+            if len({pair.example.group for pair in pairs}) >= MIN_GROUPS:
+                found, done = lead(pairs, level), (len(pairs) + len(unscored)) / len(turns)
+                passed = found.low > -margin
+                if passed or chance_of_passing(found, margin, level, done) < HOPELESS:
+                    break
+        if not pairs:
+            raise ServiceError(
+                f"No example could be scored, so nothing was compared. {''.join(unscored[:1])}"
+            )
+        # A category that looks worse, or is barely seen, goes on for as long as it does. These runs stay out of
+        # the overall lead, which would be flattered by a second chance for its worst part.
+        changes = [pair.change for pair in pairs]
+        for stage in stages if passed else ():
+            cleared = set() if strict else slices.cleared(changes)
+            played, reasons = self.play([turn for turn in stage if turn[0].category not in cleared])
+            changes, unscored = changes + [pair.change for pair in played], unscored + reasons
+        total = len(changes) + len(unscored)
+        settled = f"the lead must hold at one-sided level {level:.4f}, since it is looked at {looks} times"
+        few = len(unscored) <= MAX_UNSCORED * total or None
+        constraints = [Constraint("few unscored", few, f"{len(unscored)} of {total} examples were set aside")]
+        if looks > 1:
+            constraints.insert(0, Constraint("allows for early stopping", passed or None, settled))
+        if any(example.category for example in examples):
+            constraints.append(slices.none_worse(changes, strict))
+        notes: dict[str, Any] = {"runs": 2 * total, "runs_planned": 2 * len(turns), "errors": len(unscored)}
+        return Evidence(
+            candidate=[pair.scores[0] for pair in pairs],
+            incumbent=[pair.scores[1] for pair in pairs],
+            groups=[str(pair.example.group) for pair in pairs],
+            constraints=tuple(constraints),
+            verified=verified(self.scorer.identity, self.selectors),
+            margin=margin,
+            notes=notes | {"graded by": self.scorer.identity.name},
+        ), pairs
+
+
+def graded(
+    scorer: Scorer[Q, A], work: Sequence[tuple[Side[Q, A], Q, int]], concurrency: int
+) -> Iterator[Graded[A]]:
+    """Answer and grade each, in order. Nothing but errors means a broken service, which stops the work."""
+
+    def one(turn: tuple[Side[Q, A], Q, int]) -> tuple[Graded[A], bool]:
+        (side, question, repeat), answer = turn, None
+        try:
+            answer = side(question, repeat)
+            return Graded(answer, grade(scorer, question, answer)), False
+        except StropError as error:
+            return Graded(answer, Score(None, feedback=str(error))), True
+
+    errors = 0
+    results: Any = concurrently(one, work, concurrency)
+    with closing(results):
+        for found, broke in results:
+            errors = errors + 1 if broke else 0
+            if errors == min(GIVE_UP_AFTER, len(work)):
+                raise ServiceError(f"{errors} runs in a row ended in an error. {found.score.feedback}")
+            yield found
+
+
+def lead(pairs: Sequence[Pair[Q, A]], alpha: float = 0.025) -> Estimate:
+    ours, theirs = np.array([pair.scores for pair in pairs]).T
+    return difference(ours, theirs, [str(pair.example.group) for pair in pairs], alpha)
+
+
+def regression(pairs: Sequence[Pair[Q, A]]) -> str | None:
+    """What is clearly worse, overall or in a category, if anything is."""
+    overall, categories = lead(pairs), slices.none_worse([pair.change for pair in pairs])
+    if overall.high < 0:
+        return f"{overall.percent(signed=True)} points, n={overall.n}"
+    return None if categories.passed else categories.detail
+
+
+def offer_for_review(store: Store, answers: Iterable[tuple[Prompt, A, A]], names: tuple[str, str]) -> None:
+    """Store two versions' answers without labels, so that they come up blind on the Compare page."""
+    records = [
+        Record(prompt, (Output(first.text, names[0]), Output(second.text, names[1])))
+        for prompt, first, second in answers
+        if first.text != second.text and not (first.failure or second.failure)
+    ]
+    save(store, records)
+
+
+def _interleaved(examples: Sequence[Example[Q]]) -> list[Example[Q]]:
+    """A fixed shuffle in which every category is spread evenly, so that each look is a fair sample."""
+    sizes, seen = Counter(example.category for example in examples), Counter[str]()
+    places = []
+    for example in sorted(examples, key=lambda example: key(example.prompt.text, example.group)):
+        places.append(((seen[example.category] + 0.5) / sizes[example.category], example))
+        seen[example.category] += 1
+    return [example for _, example in sorted(places, key=lambda place: place[0])]

@@ -1,0 +1,40 @@
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from strop.settings.section import Section
+
+COMMAND = "command:"
+
+
+def _anywhere(by: str) -> str:
+    """With full paths, so that it means the same to a server that runs in another folder."""
+    if by.startswith(("http://", "https://")):
+        return by
+    if by.startswith(COMMAND) and (words := shlex.split(by.removeprefix(COMMAND))):
+        paths = {word: Path(word).expanduser() for word in words if len(word) < 256}
+        return COMMAND + shlex.join(
+            str(paths[word].absolute()) if word in paths and paths[word].is_file() else word for word in words
+        )
+    if not (found := re.fullmatch(r"(.+\.py|[\w.]+):(\w+)", by)):
+        raise ValueError(
+            f"{by} names no scorer. Write FILE.py:FUNCTION, MODULE:FUNCTION, command:PROGRAM or an HTTP address"
+        )
+    return f"{Path(found[1]).expanduser().absolute()}:{found[2]}" if found[1].endswith(".py") else by
+
+
+OwnScorer = Annotated[str, AfterValidator(_anywhere)]
+
+
+class ScorerSettings(Section):
+    by: OwnScorer | None = None
+    """Your own scorer: `FILE.py:FUNCTION`, `MODULE:FUNCTION`, `command:PROGRAM ARGUMENTS` or an HTTP address."""
+    timeout: float = Field(30, gt=0)
+    """Seconds for one answer. Past that, the answer is set aside."""
+    parallel: int = Field(2, ge=1, le=64)
+    """How many answers it scores at once."""
+    revision: str = ""
+    """Change this when the scorer changes in a way that strop cannot see, as behind an HTTP address."""
