@@ -12,14 +12,14 @@ import pandas as pd
 
 from benchmarks.reward.folds import FOLDS, HUMAN, fold_of, labelled
 from benchmarks.workspace import cached_store, write_results
-from strop.labels.extraction import evidence
+from strop.labels.ballots import RANDOM_SHARE
+from strop.labels.table import Labels
 from strop.release.statistics import difference, estimate
 from strop.reward.features import FeatureSet
 from strop.reward.measure import metrics
 from strop.reward.train.corpus import Corpus, gather
 from strop.reward.train.loop import leads, new_network, train, values
 from strop.settings.reward import TrainSettings
-from strop.web.pages.reviews import RANDOM_SHARE
 from strop_flows.cli.terminal import print_table
 
 VALIDATION = 150
@@ -43,7 +43,7 @@ def main() -> None:
         human = labelled(store, HUMAN)
         corpus = gather(store, FeatureSet(store.settings.features), human.texts)
     labels, fold = human.labels, pd.Series(fold_of(human.labels["group_id"]))
-    tested = evidence(labels)
+    tested = labels.testable()
     scores = {name: np.zeros((len(labels), len(BUDGETS))) for name in ORDERS}
     for held_out in range(FOLDS):
         test = tested[fold[tested.index] == held_out]
@@ -58,8 +58,8 @@ def main() -> None:
 def _replay(
     order: str,
     corpus: Corpus,
-    labels: pd.DataFrame,
-    test: pd.DataFrame,
+    labels: Labels,
+    test: Labels,
     settings: TrainSettings,
 ) -> np.ndarray:
     """Each test pair's score after each budget. Every order starts from the same shuffle."""

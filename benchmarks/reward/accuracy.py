@@ -12,7 +12,7 @@ from benchmarks.reward.folds import FEATURES, FOLDS, HUMAN, Labelled, fold_model
 from benchmarks.reward.rivals import Scorer
 from benchmarks.workspace import CACHE, data
 from strop.conversations.formats.rows import Layout, read_records
-from strop.labels.extraction import evidence
+from strop.labels.table import Labels
 from strop.release.statistics import Estimate, difference, estimate
 from strop.reward.features import Example
 from strop.reward.measure import metrics
@@ -31,7 +31,7 @@ Table = dict[str, dict[str, Any]]
 def human(store: Store, presets: list[str]) -> dict[str, Table]:
     found = labelled(store, HUMAN)
     folds = list(found.folds())
-    tests = [evidence(test) for *_, test in folds]
+    tests = [test.testable() for *_, test in folds]
     models = {f"strop {p}": fold_models(store.changed(features=FEATURES[p]), found) for p in presets}
     scorers: dict[str, list[Scorer]] = {
         name: [partial(_values, store, m) for m in own] for name, own in models.items()
@@ -86,11 +86,11 @@ def _values(store: Store, model: RewardModel, examples: Any) -> np.ndarray:
     return model.score(examples, store).values
 
 
-def _leads(scorer: Scorer, labels: pd.DataFrame, texts: dict[int, Example]) -> np.ndarray:
+def _leads(scorer: Scorer, labels: Labels, texts: dict[int, Example]) -> np.ndarray:
     return np.subtract(*np.split(scorer([texts[i] for i in [*labels["first"], *labels["second"]]]), 2))
 
 
-def _row(leads: np.ndarray, length: np.ndarray, test: pd.DataFrame) -> dict[str, Any]:
+def _row(leads: np.ndarray, length: np.ndarray, test: Labels) -> dict[str, Any]:
     right, groups, similar = metrics.correctness(leads, test), test["group_id"], metrics.similar_length(test)
     untouched = (test["split"] == "test").to_numpy()
     return {
@@ -101,9 +101,7 @@ def _row(leads: np.ndarray, length: np.ndarray, test: pd.DataFrame) -> dict[str,
     }
 
 
-def _probes(
-    store: Store, models: list[RewardModel], tests: list[pd.DataFrame], found: Labelled
-) -> dict[str, Any]:
+def _probes(store: Store, models: list[RewardModel], tests: list[Labels], found: Labelled) -> dict[str, Any]:
     wins: dict[str, list[bool]] = {}
     for model, test in zip(models, tests, strict=True):
         originals = [found.texts[i] for i in liked(test, PROBED_PER_FOLD)["first"]]
@@ -113,7 +111,7 @@ def _probes(
 
 
 def _against_trl(
-    store: Store, found: Labelled, leads: dict[str, np.ndarray], test: pd.DataFrame
+    store: Store, found: Labelled, leads: dict[str, np.ndarray], test: Labels
 ) -> dict[str, Table]:
     training = pd.concat(next(found.folds())[:2])
     theirs = _kept(

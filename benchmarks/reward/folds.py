@@ -9,6 +9,7 @@ import pandas as pd
 from benchmarks.workspace import data
 from strop.labels.extraction import extract
 from strop.labels.importing import import_sources
+from strop.labels.table import Labels
 from strop.reward.features import Example, FeatureSet
 from strop.reward.model import RewardModel
 from strop.reward.train.calibrated import fit
@@ -27,10 +28,10 @@ HUMAN = [f"preferences/{name}.jsonl" for name in ("oasst", "pandalm", "tulu")]
 
 @dataclass(frozen=True)
 class Labelled:
-    labels: pd.DataFrame
+    labels: Labels
     texts: dict[int, Example]
 
-    def folds(self) -> Iterator[tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]]:
+    def folds(self) -> Iterator[tuple[Labels, Labels, Labels]]:
         """Training, validation and test labels, in the product's own proportions."""
         groups = self.labels["group_id"]
         for number in range(FOLDS):

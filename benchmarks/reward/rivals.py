@@ -4,11 +4,11 @@ import tempfile
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import pandas as pd
 import torch
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.reward.reference import train_reference
+from strop.labels.table import Labels
 from strop.llm.local.weights import checkpoint
 from strop.reward.features import Example, FeatureSet
 from strop.reward.features.states import ends
@@ -18,22 +18,17 @@ Scorer = Callable[[Sequence[Example]], np.ndarray]
 TRL_TOKENS = (48, 144)
 
 
-def ordered(labels: pd.DataFrame, texts: dict[int, Example]) -> tuple[list[Example], list[Example]]:
+def ordered(labels: Labels, texts: dict[int, Example]) -> tuple[list[Example], list[Example]]:
     """The winners and losers of the decided pairs."""
-    decided = labels[labels["target"] != 0.5]
-    won = decided["target"] > 0.5
-    winners, losers = (
-        decided["first"].where(won, decided["second"]),
-        decided["second"].where(won, decided["first"]),
-    )
-    return [texts[i] for i in winners], [texts[i] for i in losers]
+    pairs = labels.pairs().winner_first()
+    return [texts[i] for i in pairs["first"]], [texts[i] for i in pairs["second"]]
 
 
 def longer(examples: Sequence[Example]) -> np.ndarray:
     return np.array([len(output) for _, output in examples])
 
 
-def reference(store: Store, labels: pd.DataFrame, texts: dict[int, Example]) -> Scorer:
+def reference(store: Store, labels: Labels, texts: dict[int, Example]) -> Scorer:
     """On MiniLM's vectors as strop caches them, since mxbai would take hours on two cores."""
     embedder = FeatureSet(store.settings.features).embedder
 
@@ -46,9 +41,7 @@ def reference(store: Store, labels: pd.DataFrame, texts: dict[int, Example]) -> 
     return lambda examples: model.score(*vectors(examples))
 
 
-def linear_probe(
-    store: Store, training: pd.DataFrame, validation: pd.DataFrame, texts: dict[int, Example]
-) -> Scorer:
+def linear_probe(store: Store, training: Labels, validation: Labels, texts: dict[int, Example]) -> Scorer:
     """Logistic regression on the reader's states, with its penalty chosen on validation labels."""
     reader = FeatureSet(store.settings.changed(features={"sources": ["reader"]}).features)
 
@@ -67,7 +60,7 @@ def linear_probe(
     return lambda examples: vectors(examples) @ weights
 
 
-def trl(store: Store, labels: pd.DataFrame, texts: dict[int, Example]) -> Scorer:
+def trl(store: Store, labels: Labels, texts: dict[int, Example]) -> Scorer:
     """TRL's RewardTrainer: one epoch over all of MiniLM's weights, reading prompt and output together."""
     from datasets import Dataset
     from transformers import AutoModelForSequenceClassification

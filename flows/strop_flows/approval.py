@@ -15,6 +15,7 @@ from prefect.states import Cancelled
 from pydantic import Field
 
 from strop.release import assets, decisions, ledger
+from strop.release.history import proposal_statuses
 from strop.settings import load_settings
 from strop.store import Store, open_store
 from strop_flows.stack import addresses
@@ -97,7 +98,7 @@ def follow_proposals(store: Store, client: SyncPrefectClient) -> None:
     runs: list[FlowRun] = []
     while page := client.read_flow_runs(flow_run_filter=ours, offset=len(runs)):
         runs += page
-    statuses = {row["id"]: row["status"] for row in store.query("select id, status from proposals")}
+    statuses = proposal_statuses(store)
     waiting = set()
     for run in runs:
         if ending := _ending(run, statuses.get(run.parameters["proposal"], "gone")):

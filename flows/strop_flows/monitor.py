@@ -1,35 +1,21 @@
 """The hourly check of every champion."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
-
 from prefect import flow, get_run_logger, task
 
-from strop.errors import ServiceError, StropError
-from strop.release import assets, decisions, monitor, schedules
+from strop.errors import ServiceError
+from strop.monitoring import Checkup, check_goal, summary
+from strop.release import decisions, schedules
 from strop.settings import load_settings
-from strop.store import Store, open_store
-
-if TYPE_CHECKING:
-    from strop.reward.measure.drift import Drift
-
-
-@dataclass(frozen=True)
-class Report:
-    looks: list[monitor.Look] = field(default_factory=list)
-    drift: "list[Drift]" = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
-    """Why a champion could not be checked."""
+from strop.store import open_store
 
 
 @flow(name="monitor")
-def monitor_flow(goal: str | None = None) -> dict[str, Report]:
+def monitor_flow(goal: str | None = None) -> dict[str, Checkup]:
     """Check the champions of one goal, or of all. It fails, at the end, if any could not be checked."""
     with open_store(load_settings()) as store:
         decisions.reconcile(store)
-        goals = [goal] if goal else schedules.goals(store)
-        reports = {name: check_goal(store.changed(goal=name)) for name in goals}
+        goals = [goal] if goal else store.goals()
+        reports = {name: task(check_goal)(store.changed(goal=name)) for name in goals}
         if not goal:
             schedules.finished(store, "monitor")
         schedules.note(store, "monitor", {name: r.errors + r.warnings for name, r in reports.items()})
@@ -39,56 +25,3 @@ def monitor_flow(goal: str | None = None) -> dict[str, Report]:
     if errors := [error for report in reports.values() for error in report.errors]:
         raise ServiceError(" ".join(errors))
     return reports
-
-
-def check_goal(store: Store) -> Report:
-    report = Report()
-    for promotion in monitor.promotions(store):
-        try:
-            check_champion(store, promotion, report)
-        except StropError as error:
-            report.errors.append(f"The monitor could not check {promotion.asset}. {error}")
-    report.warnings.extend(
-        f"{look.asset} version {look.version} is worse than its predecessor. `strop rollback` restores that."
-        for look in report.looks
-        if look.worse and not look.rolled_back
-    )
-    report.warnings.extend(
-        f"Recent {found.of} have drifted from those that the reward model learned on "
-        f"({found.separation.percent()}% separation; 50% is none). Label recent traffic, then `strop run`."
-        for found in report.drift
-        if found.drifted
-    )
-    return report
-
-
-def summary(look: monitor.Look) -> str:
-    subject = f"{look.asset} version {look.version}"
-    if not (look.champion and look.predecessor):
-        return f"{subject} has no labels yet that compare it with its predecessor."
-    outcome = "was rolled back" if look.rolled_back else "is worse" if look.worse else "stays"
-    return (
-        f"{subject} {outcome}: {look.champion.percent()} (n={look.champion.n}) against its predecessor's "
-        f"{look.predecessor.percent()} (n={look.predecessor.n}). The evidence against it is "
-        f"{look.evidence:.3g}, and {look.threshold:.3g} decides."
-    )
-
-
-def check_champion(store: Store, promotion: monitor.Promotion, report: Report) -> None:
-    if promotion.kind != "reward":
-        assets.read_files(store, assets.version(store, promotion.asset, promotion.champion))
-        observations = monitor.trial_observations(store, promotion)
-        report.looks.append(task(monitor.look)(store, promotion, observations))
-        return
-    from strop.reward import loading
-    from strop.reward.measure import drift, monitoring
-
-    champion = loading.stored_model(store, promotion.champion)
-    champion.check_features()
-    predecessor = loading.stored_model(store, promotion.predecessor) if promotion.predecessor else None
-    # One whose embedder is gone can neither score nor be rolled back to.
-    if predecessor and predecessor.features.matches(predecessor.description):
-        observations = task(monitoring.new_observations)(store, promotion, champion, predecessor)
-        report.looks.append(task(monitor.look)(store, promotion, observations))
-    if not any(look.rolled_back for look in report.looks if look.asset == promotion.asset):
-        report.drift.extend(task(drift.drift)(store, champion))

@@ -14,7 +14,7 @@ def nightly_flow() -> None:
     """Retrain each goal's reward model. One goal's failure stops no other."""
     with open_store(load_settings()) as store:
         problems: dict[str, list[str]] = {}
-        for goal in schedules.goals(store):
+        for goal in store.goals():
             problems[goal] = []
             try:
                 outcome = reward_flow(goal, scheduled=True)

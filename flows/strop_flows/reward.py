@@ -1,17 +1,16 @@
 """From stored labels to a verdict on a new reward model: one flow for each stage, and one for the whole."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 from prefect import flow, task
 from prefect.artifacts import create_markdown_artifact
 
 from strop.errors import InputError, ServiceError
-from strop.labels.extraction import evidence, extract
+from strop.labels.extraction import extract
 from strop.labels.snapshots import Snapshot, stored_snapshot, take_snapshot
 from strop.labels.validation import Validation, validate
-from strop.release import assets, decisions, gate, tracking
+from strop.release import assets, decisions, tracking
 from strop.release.assets import REWARD, Version
 from strop.release.gate import Attempt
 from strop.reward.train import stages
@@ -22,7 +21,7 @@ from strop_flows.shards import map_shards
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RewardRun:
     attempt: Attempt | None
     """None when a scheduled run had nothing to do."""
     note: str
@@ -37,17 +36,19 @@ def _service_failed(_task: Any, _run: Any, state: Any) -> bool:
 retrying = task(retries=2, retry_delay_seconds=[1, 3], retry_condition_fn=_service_failed)
 
 
-def learn(store: Store, scheduled: bool = False, margin: float = 0.0, shuffled: bool = False) -> Outcome:
+def learn(store: Store, scheduled: bool = False, margin: float = 0.0, shuffled: bool = False) -> RewardRun:
     """Every stage in order, inside whichever flow calls it. `shuffled` trains a control on random labels."""
     checked = checked_labels(store)
-    if scheduled and (reason := checked.problem or _nothing_new(store, checked)):
-        return Outcome(None, reason, checked.summary())
+    if scheduled and (
+        reason := checked.problem or stages.nothing_new(store, take_snapshot(store, checked.labels))
+    ):
+        return RewardRun(None, reason, checked.summary())
     with tracking.run(store, "shuffled labels" if shuffled else "reward") as run_id:
         snapshot = prepare(store, checked)
-        version = train(store, _shuffled(snapshot) if shuffled else snapshot, run_id)
+        version = train(store, snapshot.shuffled() if shuffled else snapshot, run_id)
         attempt = judge(store, version, snapshot, margin)
     decisions.reconcile(store)
-    return Outcome(attempt, version.details["advice"], checked.summary())
+    return RewardRun(attempt, version.details["advice"], checked.summary())
 
 
 def checked_labels(store: Store) -> Validation:
@@ -83,14 +84,14 @@ def judge(store: Store, version: Version, snapshot: Snapshot, margin: float = 0.
 @flow(name="reward")
 def reward_flow(
     goal: str | None = None, scheduled: bool = False, changes: dict[str, Any] | None = None
-) -> Outcome:
+) -> RewardRun:
     """Extract, validate, train, evaluate and gate. `changes` are settings for this run alone."""
     with open_store(load_settings(goal).changed(**changes or {})) as store:
         return learn(store, scheduled)
 
 
 @flow(name="reward-control")
-def control_flow(goal: str | None = None) -> Outcome:
+def control_flow(goal: str | None = None) -> RewardRun:
     """The same on shuffled training labels. A gate that works refuses it."""
     with open_store(load_settings(goal)) as store:
         return learn(store, shuffled=True)
@@ -118,19 +119,3 @@ def gate_flow(version: int, goal: str | None = None) -> Attempt:
         attempt = judge(store, found, stored_snapshot(store, found.details["snapshot"]))
         decisions.reconcile(store)
         return attempt
-
-
-def _nothing_new(store: Store, checked: Validation) -> str | None:
-    snapshot = take_snapshot(store, checked.labels)
-    if stages.judged_before(store, snapshot):
-        return "The snapshot is unchanged."
-    if not gate.due(store, REWARD.name, len(evidence(snapshot.split("test")))):
-        return "The test split has not grown enough since the last attempt."
-    return None
-
-
-def _shuffled(snapshot: Snapshot) -> Snapshot:
-    labels = snapshot.labels.copy()
-    rows = labels["split"] != "test"
-    labels.loc[rows, "target"] = np.random.default_rng(0).permutation(labels.loc[rows, "target"])
-    return replace(snapshot, labels=labels)

@@ -7,7 +7,7 @@ from prefect import flow, get_run_logger, task
 from prefect.artifacts import create_markdown_artifact
 
 from strop.errors import InputError, ServiceError, StropError
-from strop.release import decisions, schedules, tracking
+from strop.release import decisions, tracking
 from strop.release.gate import Attempt
 from strop.settings import load_settings
 from strop.sharpen.models import Toolkit, traced
@@ -66,7 +66,7 @@ def evaluation_flow(goal: str | None = None, changes: Changes = None) -> list[St
 def weekly_flow() -> None:
     """Evaluate every goal that has prompts to test on and a way to grade them."""
     with open_store(load_settings()) as store:
-        goals = schedules.goals(store)
+        goals = store.goals()
     if not store.settings.chat.configured:
         return get_run_logger().info("No LLM is configured, so there is nothing to evaluate.")
     failures = []

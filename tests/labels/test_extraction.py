@@ -7,7 +7,7 @@ from strop.conversations.records import Output, Prompt, Record
 from strop.conversations.saving import save
 from strop.conversations.splits import place
 from strop.conversations.texts import examples
-from strop.labels.extraction import evidence, extract
+from strop.labels.extraction import extract
 from strop.labels.snapshots import stored_snapshot, take_snapshot
 from strop.labels.validation import validate
 from strop.reward.measure.metrics import correctness
@@ -80,9 +80,9 @@ def test_a_judge_and_labels_picked_by_uncertainty_are_no_evidence_beside_others(
             Record(Prompt("picked"), outputs, "a", evidence=False),
         ],
     )
-    assert evidence(extract(store))["origin"].tolist() == ["judge"]
+    assert extract(store).testable()["origin"].tolist() == ["judge"]
     save(store, [Record(Prompt("drawn"), outputs, "a")])
-    assert evidence(extract(store))["origin"].tolist() == ["people"]
+    assert extract(store).testable()["origin"].tolist() == ["people"]
 
 
 def test_opposite_votes_are_one_label_and_a_counted_conflict(store):

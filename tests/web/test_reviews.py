@@ -6,8 +6,8 @@ import pytest
 from strop.conversations.records import Output, Prompt, Record
 from strop.conversations.saving import save
 from strop.errors import InputError
+from strop.labels import ballots
 from strop.labels.extraction import extract
-from strop.web.pages import reviews
 
 
 def unlabelled(count, name="Question", **first):
@@ -18,8 +18,8 @@ def unlabelled(count, name="Question", **first):
 def review_all(store, rater="me", limit=1000):
     """Vote for the answer called first until the queue is empty."""
     chance, seen = random.Random(0), []
-    while len(seen) < limit and (review := reviews.next_review(store, rater, chance)):
-        reviews.vote(store, rater, review.id, "a" if review.a == "first" else "b")
+    while len(seen) < limit and (review := ballots.next_review(store, rater, chance)):
+        ballots.vote(store, rater, review.id, "a" if review.a == "first" else "b")
         seen.append(review)
     return seen
 
@@ -68,24 +68,24 @@ def test_a_reload_keeps_the_pair_and_two_people_get_different_ones(store):
     save(store, unlabelled(2))
 
     mine, again, theirs = (
-        reviews.next_review(store, rater, random.Random()) for rater in ("me", "me", "you")
+        ballots.next_review(store, rater, random.Random()) for rater in ("me", "me", "you")
     )
 
     assert mine == again
     assert mine.messages != theirs.messages
     with pytest.raises(InputError, match="someone else"):
-        reviews.vote(store, "you", mine.id, "a")
+        ballots.vote(store, "you", mine.id, "a")
 
 
 def test_a_repeated_or_changed_vote_counts_once_and_undo_takes_it_back(store):
     save(store, unlabelled(3))
-    review = reviews.next_review(store, "me", random.Random(0))
+    review = ballots.next_review(store, "me", random.Random(0))
 
     for choice in ("a", "a", "tie"):
-        reviews.vote(store, "me", review.id, choice)
+        ballots.vote(store, "me", review.id, choice)
     assert store.query("select preferred from pairs") == [{"preferred": "tie"}]
 
-    reviews.next_review(store, "me", random.Random(0))
-    reviews.vote(store, "me", review.id, None)
+    ballots.next_review(store, "me", random.Random(0))
+    ballots.vote(store, "me", review.id, None)
     assert store.query("select preferred from pairs") == []
-    assert reviews.next_review(store, "me", random.Random(0)) == review
+    assert ballots.next_review(store, "me", random.Random(0)) == review

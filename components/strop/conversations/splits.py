@@ -27,6 +27,12 @@ def split_of(group_id: int, shares: tuple[float, float] = SHARES) -> Split:
     return "train" if position < shares[0] else "validation" if position < sum(shares) else "test"
 
 
+def count_untestable(store: Store, texts: set[str]) -> int:
+    """How many of these prompts are in a training or validation split."""
+    sql = "select count(*) from splits where key = any(%b::bigint[]) and split <> 'test'"
+    return store.query(sql, [[prompt_key(text) for text in texts]])[0]["count"]
+
+
 def place(
     store: Store, prompts: Sequence[Prompt], shares: tuple[float, float] = SHARES
 ) -> list[Placement | None]:

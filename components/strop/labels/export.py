@@ -1,7 +1,7 @@
 """Winners as files for TRL's SFT and DPO trainers, in its conversational format."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +15,13 @@ LABELLED = """select p.text, p.messages, p.split, c.text as chosen, r.text as re
               from unnest(%s::bigint[], %s::bigint[], %s::text[]) as given (chosen, rejected, origin)
               join outputs c on c.id = chosen join outputs r on r.id = rejected
               join prompts p on p.id = c.prompt_id order by p.id, c.id, r.id"""
-PICKED = """select distinct on (p.id) p.text, p.messages, p.split, candidate as chosen, original as rejected,
-                   'picked by ' || selector as origin
-            from sharpening_results s join prompts p on p.id = prompt_id
-            where winner = 'candidate' and original_score is not null and goal_id = %s
-              and not exists (select from outputs o where o.prompt_id = p.id and text = candidate and not enabled)
-            order by p.id, s.created_at desc"""
 
 
-def export(store: Store, folder: Path, picks: bool = True, test: bool = False) -> dict[str, int]:
-    """Write sft.jsonl and dpo.jsonl. `picks` adds sharpening's winners for prompts that have no labels."""
+def export(store: Store, folder: Path, picks: Sequence[Row] = (), test: bool = False) -> dict[str, int]:
+    """Write sft.jsonl and dpo.jsonl. `picks` are sharpening's winners, used for prompts that have no labels."""
     best = winners(store)
     labelled = {winner.prompt.text for winner in best}
-    picked = [row for row in store.query(PICKED, [store.goal_id]) if picks and row["text"] not in labelled]
+    picked = [row for row in picks if row["text"] not in labelled]
     examples = [
         {
             "text": w.prompt.text,
@@ -61,11 +55,8 @@ def export(store: Store, folder: Path, picks: bool = True, test: bool = False) -
 
 
 def _labelled_pairs(store: Store) -> list[Row]:
-    labels = extract(store)
-    pairs = labels[(labels["second"] != 0) & (labels["target"] != 0.5)]
-    won = pairs["target"] > 0.5
-    chosen, rejected = pairs["first"].where(won, pairs["second"]), pairs["second"].where(won, pairs["first"])
-    return store.query(LABELLED, [chosen.tolist(), rejected.tolist(), pairs["origin"].tolist()])
+    pairs = extract(store).pairs().winner_first()
+    return store.query(LABELLED, [pairs[name].tolist() for name in ("first", "second", "origin")])
 
 
 def _trl(kind: str, rows: list[Row]) -> Iterator[dict[str, Any]]:

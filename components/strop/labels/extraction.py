@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
+from strop.labels.table import Labels
 from strop.store import Store
 
 SCHEMA = pa.schema(
@@ -30,8 +31,8 @@ SCHEMA = pa.schema(
 WIDEST = 64
 
 
-def extract(store: Store) -> pd.DataFrame:
-    """One row for each pair, and one with `second` = 0 for each thumb or lone score."""
+def extract(store: Store) -> Labels:
+    """One row for each pair, and one for each thumb or lone score."""
     settings = store.settings.extract
     parameters = settings.model_dump() | {
         "goal": store.goal_id,
@@ -53,11 +54,4 @@ def extract(store: Store) -> pd.DataFrame:
     ).to_pandas()
     labels["weight"] *= labels["origin"].map(store.settings.train.weights.model_dump()).astype(float)
     labels["labelled_at"] = pd.to_datetime(labels["labelled_at"], unit="us", utc=True)
-    return labels
-
-
-def evidence(labels: pd.DataFrame) -> pd.DataFrame:
-    """The labels that can test a model: no tied pairs, none chosen by a model, and a judge's only if alone."""
-    usable = labels[labels["evidence"] & ((labels["second"] == 0) | (labels["target"] != 0.5))]
-    independent = usable[usable["origin"] != "judge"]
-    return independent if len(independent) else usable
+    return Labels(labels)

@@ -23,7 +23,7 @@ Found = tuple[str, int, list[Record] | Unreadable]
 
 
 @dataclass
-class Tally:
+class Imported:
     """Counts of labels and outputs as given: one for each row, or for each rater's vote in it."""
 
     imported: int = 0
@@ -40,9 +40,9 @@ class Tally:
 
 def import_sources(
     store: Store, sources: Sequence[str | Path], layout: Layout | None = None, keep_goals: bool = False
-) -> Tally:
+) -> Imported:
     """Store files, or co_ai databases given by URL, in the store's goal or with `keep_goals` in their own."""
-    tally = Tally()
+    tally = Imported()
     goal = store.settings.goal
     with store.transaction() as connection:
         lock(connection, "import")
@@ -60,8 +60,8 @@ def import_sources(
     return tally
 
 
-def _import(store: Store, connection: Connection, name: str, found: Iterable[Found], total: Tally) -> None:
-    own = Tally()
+def _import(store: Store, connection: Connection, name: str, found: Iterable[Found], total: Imported) -> None:
+    own = Imported()
     for goal, batch in progress(_batches(name, found, own), f"Importing {Path(name).name}"):
         saved = save(store.changed(goal=goal), [record for _, record in batch], connection)
         own.imported += saved.added
@@ -80,7 +80,7 @@ def _import(store: Store, connection: Connection, name: str, found: Iterable[Fou
 
 
 def _batches(
-    name: str, found: Iterable[Found], tally: Tally
+    name: str, found: Iterable[Found], tally: Imported
 ) -> Iterator[tuple[str, list[tuple[int, Record]]]]:
     batch: list[tuple[int, Record]] = []
     size, batch_goal = 0, ""

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import pandas as pd
 
 from strop.conversations.records import Split
-from strop.labels.extraction import evidence
+from strop.labels.table import Labels
 from strop.settings.labels import ValidationSettings
 
 SPLITS = get_args(Split)
@@ -21,8 +21,8 @@ MORE = (
 
 @dataclass(frozen=True)
 class Validation:
-    labels: pd.DataFrame
-    set_aside: pd.DataFrame
+    labels: Labels
+    set_aside: Labels
     """The bad rows, with a `reason`."""
     settings: ValidationSettings
 
@@ -33,17 +33,17 @@ class Validation:
 
     def without(self, outputs: set[int]) -> "Validation":
         """Also set aside the labels of outputs whose features could not be made."""
-        bad = self.labels["first"].isin(outputs) | self.labels["second"].isin(outputs)
+        bad = self.labels.involves(list(outputs))
         lost = self.labels[bad].assign(reason="its features could not be made")
         return Validation(self.labels[~bad], pd.concat([self.set_aside, lost]), self.settings)
 
     def summary(self) -> dict[str, Any]:
-        labels, paired = self.labels, self.labels["second"] != 0
+        labels = self.labels
         return {
-            "pairs": int(paired.sum()),
-            "ties": int((paired & (labels["target"] == 0.5)).sum()),
+            "pairs": int(labels.is_pair.sum()),
+            "ties": int(labels.is_tie.sum()),
             "conflicts": int(labels["conflict"].sum()),
-            "thumbs": int((~paired).sum()),
+            "thumbs": int(labels.is_thumb.sum()),
             **{split: int((labels["split"] == split).sum()) for split in SPLITS},
             "set_aside": self.set_aside["reason"].value_counts().to_dict(),
         }
@@ -60,7 +60,7 @@ class Validation:
         return "\n".join(lines) + "\n"
 
 
-def validate(labels: pd.DataFrame, settings: ValidationSettings, inherited: bool = False) -> Validation:
+def validate(labels: Labels, settings: ValidationSettings, inherited: bool = False) -> Validation:
     """`inherited` says that training starts from another goal's model, which needs fewer labels."""
     if inherited:
         settings = settings.model_copy(update={"min_labels": min(settings.min_labels, MIN_INHERITED)})
@@ -74,12 +74,12 @@ def validate(labels: pd.DataFrame, settings: ValidationSettings, inherited: bool
     return Validation(kept, set_aside, settings)
 
 
-def _unexpected(labels: pd.DataFrame) -> dict[str, list[int]]:
+def _unexpected(labels: Labels) -> dict[str, list[int]]:
     import great_expectations as gx
     from great_expectations import expectations as expect
     from great_expectations.data_context.types import base
 
-    frame = labels[["target", "weight"]].assign(
+    frame = pd.DataFrame(labels[["target", "weight"]]).assign(
         distinct=labels["first"] != labels["second"],
         placed=labels["split"].isin(SPLITS),
     )
@@ -114,7 +114,7 @@ def _unexpected(labels: pd.DataFrame) -> dict[str, list[int]]:
     }
 
 
-def _problem(kept: pd.DataFrame, set_aside: pd.DataFrame, settings: ValidationSettings) -> str | None:
+def _problem(kept: Labels, set_aside: Labels, settings: ValidationSettings) -> str | None:
     total = len(kept) + len(set_aside)
     if not total:
         return f"This goal has no pairs or thumbs to learn from. {MORE}"
@@ -129,6 +129,6 @@ def _problem(kept: pd.DataFrame, set_aside: pd.DataFrame, settings: ValidationSe
         return f"{leaking} groups are in more than one split, so a test would leak. Import into a new home."
     for split in SPLITS:
         rows = kept[kept["split"] == split]
-        if (count := len(evidence(rows) if split == "test" else rows)) < MIN_PER_SPLIT:
+        if (count := len(rows.testable() if split == "test" else rows)) < MIN_PER_SPLIT:
             return f"Only {count} labels can serve as the {split} split: there are too few distinct prompts. {MORE}"
     return None

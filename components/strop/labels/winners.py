@@ -1,17 +1,12 @@
-"""The outputs that labels prefer, and the best of them for prompts like a given one."""
+"""The outputs that labels prefer."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import pandas as pd
-from pgvector import HalfVector
 
 from strop.conversations.records import Prompt
-from strop.conversations.splits import prompt_key
 from strop.labels.extraction import extract
-from strop.reward.features.embedding import Embedder
-from strop.sharpen.templates import Example
-from strop.store import Store, key
+from strop.store import Store
 
 
 @dataclass(frozen=True)
@@ -26,8 +21,7 @@ class Winner:
 def winners(store: Store) -> list[Winner]:
     """Each prompt's most preferred output, if it won more often than not; the clearest first."""
     labels = extract(store)
-    seconds = labels[labels["second"] != 0]
-    votes = pd.concat([labels, seconds.assign(first=seconds["second"], target=1 - seconds["target"])])
+    votes = pd.concat([labels, labels.pairs().flipped()])
     tallies = votes.groupby(["prompt_id", "first"], as_index=False).agg(
         share=("target", "mean"), count=("target", "size"), origin=("origin", "max")
     )
@@ -49,28 +43,3 @@ def winners(store: Store) -> list[Winner]:
         )
         for row, tally in zip(rows, best.itertuples(), strict=True)
     ]
-
-
-def similar_answers(store: Store, count: int) -> Callable[[Prompt], list[Example]]:
-    """A search of the training split's winners, by the likeness of their prompts."""
-    known = {key(w.prompt.text): w for w in winners(store) if w.split == "train"} if count else {}
-    if not known:
-        return lambda prompt: []
-    embedder = Embedder(store.settings.features.embedding)
-    embedder.embed([winner.prompt.text for winner in known.values()], store)
-    model = key(embedder.cached_identity(store))
-
-    def search(prompt: Prompt) -> list[Example]:
-        vector = HalfVector(embedder.embed([prompt.text])[0]).to_text()
-        nearest = store.query(
-            "select key from features where key = any(%s) and model = %s order by vector <=> %s::halfvec limit %s",
-            [list(known), model, vector, count + 1],
-        )
-        others = [
-            w
-            for row in nearest
-            if prompt_key((w := known[row["key"]]).prompt.text) != prompt_key(prompt.text)
-        ]
-        return [Example(w.prompt.text, w.text, w.review) for w in others[:count]]
-
-    return search

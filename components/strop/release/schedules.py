@@ -42,8 +42,3 @@ def warnings(store: Store) -> list[str]:
             )
         found += row["problems"].get(store.settings.goal, [])
     return found
-
-
-def goals(store: Store) -> list[str]:
-    """Scheduled work covers them all."""
-    return [row["name"] for row in store.query("select name from goals order by name")]

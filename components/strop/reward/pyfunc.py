@@ -13,7 +13,7 @@ from strop.reward.model import RewardModel
 from strop.settings import load_settings
 
 
-class Scorer(PythonModel):
+class RegisteredRewardModel(PythonModel):
     def load_context(self, context: Any) -> None:
         files = {name: Path(path).read_bytes() for name, path in context.artifacts.items()}
         if {
@@ -27,4 +27,4 @@ class Scorer(PythonModel):
         return self.model.score(list(zip(model_input["prompt"], model_input["output"], strict=True))).values
 
 
-set_model(Scorer())
+set_model(RegisteredRewardModel())

@@ -31,17 +31,15 @@ def signals(outputs: Sequence[str], values: np.ndarray) -> np.ndarray:
 
 def fit_weights(gaps: np.ndarray, leads: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Logistic weights for differences in `gaps`, on top of fixed `leads`. With no signal they stay at zero."""
+    from scipy.optimize import minimize
     from scipy.special import expit
 
-    found = np.zeros(gaps.shape[1])
-    for _ in range(50):
-        chance = expit(leads + gaps @ found)
-        gradient = gaps.T @ (weight * (chance - target)) + DECAY * found
-        curvature = (gaps.T * weight * np.maximum(chance * (1 - chance), 0.05)) @ gaps + DECAY * np.eye(
-            len(found)
-        )
-        found -= np.linalg.solve(curvature, gradient)
-    return found
+    def loss(found: np.ndarray) -> tuple[float, np.ndarray]:
+        lead = leads + gaps @ found
+        value = weight @ (np.logaddexp(0, lead) - target * lead) + DECAY / 2 * found @ found
+        return value, gaps.T @ (weight * (expit(lead) - target)) + DECAY * found
+
+    return minimize(loss, np.zeros(gaps.shape[1]), jac=True, method="BFGS", tol=1e-8).x
 
 
 # Adaptive sampling asks again after every new candidate.

@@ -19,7 +19,7 @@ from strop.sharpen.policy import Policy, mode_policy, stored_policy
 from strop.sharpen.sharpening import Sharpening, sharpen
 from strop.sharpen.tasks import Task, checked, save_tasks
 from strop.sharpen.templates import Example
-from strop.store import Store, key
+from strop.store import Row, Store, key
 
 if TYPE_CHECKING:
     from strop.reward.model import RewardModel
@@ -55,7 +55,7 @@ def sharpen_all(toolkit: Toolkit, tasks: Sequence[Task]) -> Iterator[Sharpening]
     versions = {"reward": reward, "policy": number, "chat": _identities(toolkit, policy)}
     similar = None
     if settings.similar and policy.steps:
-        from strop.labels.winners import similar_answers
+        from strop.sharpen.similar import similar_answers
 
         similar = similar_answers(store, settings.similar)
     if settings.log_results:
@@ -144,3 +144,14 @@ def _stored(store: Store, identifier: int) -> Sharpening | None:
     return Sharpening(
         candidates, row["winner"], row["selector"], row["reason"], row["tokens"], row["seconds"]
     )
+
+
+def picked_winners(store: Store) -> list[Row]:
+    """For each prompt, the latest candidate that beat the original answer."""
+    sql = """select distinct on (p.id) p.text, p.messages, p.split, candidate as chosen, original as rejected,
+                    'picked by ' || selector as origin
+             from sharpening_results s join prompts p on p.id = prompt_id
+             where winner = 'candidate' and original_score is not null and goal_id = %s
+               and not exists (select from outputs o where o.prompt_id = p.id and text = candidate and not enabled)
+             order by p.id, s.created_at desc"""
+    return store.query(sql, [store.goal_id])

@@ -57,6 +57,9 @@ class Store:
             cursor = connection.execute(sql, parameters)
             return cursor.fetchall() if cursor.description else []
 
+    def goals(self) -> list[str]:
+        return [row["name"] for row in self.query("select name from goals order by name")]
+
     def add_goal(self, connection: Connection) -> None:
         connection.execute(
             "insert into goals values (%s, %s) on conflict do nothing", [self.goal_id, self.settings.goal]

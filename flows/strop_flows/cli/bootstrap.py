@@ -75,9 +75,10 @@ def export(
         include_test: Also write test prompts. A model trained on them can no longer be measured by strop.
     """
     from strop.labels.export import export as write
+    from strop.sharpen.results import picked_winners
 
     with options.store() as store:
-        counts = write(store, folder, not labelled_only, include_test)
+        counts = write(store, folder, [] if labelled_only else picked_winners(store), include_test)
     if options.json:
         return print_json(counts | {"folder": folder})
     print_table(["file", "rows"], [(folder / f"{name}.jsonl", counts[name]) for name in ("sft", "dpo")])

@@ -8,7 +8,7 @@ def status(*, options: Options = DEFAULTS) -> None:
     """Show champions and pending proposals."""
     with options.store() as store:
         champions, proposals = assets.champions(store), ledger.pending(store)
-        goals = [row["name"] for row in store.query("select name from goals order by name")]
+        goals = store.goals()
         warnings = schedules.warnings(store)
     goal = store.settings.goal
     if options.json:

@@ -21,7 +21,7 @@ from strop_flows.cli.terminal import (
 from strop_flows.orchestration import orchestrated, start_early
 
 if TYPE_CHECKING:
-    from strop_flows.reward import Outcome
+    from strop_flows.reward import RewardRun
 
 SCORING_ROWS = 2048
 TITLES = {
@@ -71,7 +71,7 @@ def run(
     print_outcome(outcome)
 
 
-def print_outcome(outcome: "Outcome") -> None:
+def print_outcome(outcome: "RewardRun") -> None:
     counts = outcome.labels
     console.print(
         f"{counts['pairs']:,} pairs ({counts['ties']:,} ties, {counts['conflicts']:,} conflicts) and "

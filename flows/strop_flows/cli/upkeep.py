@@ -4,6 +4,7 @@ from datetime import datetime
 from pathlib import Path
 
 from strop.errors import InputError
+from strop.monitoring import summary
 from strop.release import assets
 from strop.settings import load_settings
 from strop.store import backup as backups
@@ -25,7 +26,7 @@ def monitor(*, options: Options = DEFAULTS) -> None:
     """Check the champions against new labels, and roll back one that is worse."""
     with options.store() as store:
         start_early(store.settings)
-        from strop_flows.monitor import monitor_flow, summary
+        from strop_flows.monitor import monitor_flow
 
         with orchestrated(store.settings):
             report = monitor_flow(store.settings.goal)[store.settings.goal]

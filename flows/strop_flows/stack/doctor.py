@@ -18,31 +18,31 @@ LOW_DISK_BYTES = 1_000_000_000
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     check: str
     ok: bool
     detail: str
 
 
-def examine(settings: Settings) -> list[Finding]:
+def examine(settings: Settings) -> list[Diagnosis]:
     """A check that fails stops no other, except that those on the database need Postgres."""
     alone = {"home": _home, "stack": _stack, "prefect": _prefect, "chat": _chat, "dask": _dask}
     findings = [_run(name, partial(check, settings)) for name, check in alone.items()]
     try:
         store = open_store(settings)
     except StropError as error:
-        return [*findings, Finding("postgres", False, str(error))]
+        return [*findings, Diagnosis("postgres", False, str(error))]
     stored = {"postgres": _postgres, "mlflow": _mlflow, "champions": _champions, "schedules": _schedules}
     findings += [_run(name, partial(check, store)) for name, check in stored.items()]
     store.close()
     return findings
 
 
-def _run(name: str, check: Callable[[], str]) -> Finding:
+def _run(name: str, check: Callable[[], str]) -> Diagnosis:
     try:
-        return Finding(name, True, check())
+        return Diagnosis(name, True, check())
     except StropError as error:
-        return Finding(name, False, str(error))
+        return Diagnosis(name, False, str(error))
 
 
 def _home(settings: Settings) -> str:

@@ -25,7 +25,7 @@ from strop_flows.stack import deployments, processes
 log = logging.getLogger(__name__)
 
 
-class Job(ProcessJobConfiguration):
+class InPlace(ProcessJobConfiguration):
     def prepare_for_flow_run(self, *arguments: Any, **options: Any) -> None:
         """Run where the worker was started, to see the same strop.toml, and with no workspace to prepare."""
         self.working_dir = self.working_dir or Path.cwd()
@@ -37,7 +37,7 @@ class Job(ProcessJobConfiguration):
 with warnings.catch_warnings(action="ignore"):
 
     class Worker(ProcessWorker):
-        job_configuration = Job
+        job_configuration = InPlace
         store: Store
 
         async def get_and_submit_flow_runs(self) -> list[FlowRun]:

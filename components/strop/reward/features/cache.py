@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
+from pgvector import HalfVector
 from psycopg.rows import tuple_row
 
 from strop.store import Store, key
@@ -48,6 +49,20 @@ def read(store: Store, model: int, keys: list[int]) -> dict[int, np.ndarray]:
              lateral (select vector from features where key = k and model = %s limit 1) found"""
     with store.transaction() as connection, connection.cursor(binary=True, row_factory=tuple_row) as cursor:
         return {k: decoded(vector) for k, vector in cursor.execute(sql, [keys, model]).fetchall()}
+
+
+def versions(store: Store, text_key: int) -> dict[int, np.ndarray]:
+    """What each model made of one text."""
+    sql = "select model, halfvec_send(vector) as vector from features where key = %s"
+    return {row["model"]: decoded(row["vector"]) for row in store.query(sql, [text_key])}
+
+
+def nearest(store: Store, model: int, keys: list[int], vector: np.ndarray, count: int) -> list[int]:
+    """Those of `keys` whose vectors are most like this one, the closest first."""
+    sql = (
+        "select key from features where key = any(%s) and model = %s order by vector <=> %s::halfvec limit %s"
+    )
+    return [row["key"] for row in store.query(sql, [keys, model, HalfVector(vector).to_text(), count])]
 
 
 def write(store: Store, model: int, rows: list[tuple[int, int, np.ndarray]]) -> None:

@@ -18,7 +18,7 @@ WEIGHT = 0.3
 SIGNAL_WEIGHT = 2
 
 
-class Backend(Protocol):
+class Encoder(Protocol):
     identity: str
 
     def probes(self) -> np.ndarray: ...
@@ -32,7 +32,7 @@ class Embedder:
         self._stock: np.ndarray | None = None
 
     @cached_property
-    def backend(self) -> Backend:
+    def backend(self) -> Encoder:
         if self.settings.backend == "local":
             from strop.reward.features.local_embedder import local_embedder
 
@@ -97,11 +97,9 @@ class Embedder:
         if store is None or not (fingerprint := self.fingerprint()).size:
             return self.identity
         name = key("fingerprint", self.identity)
-        for row in store.query(
-            "select model, halfvec_send(vector) as seen from features where key = %s", [name]
-        ):
-            if same_model(fingerprint, vector_cache.decoded(row["seen"])):
-                return f"{self.identity} {row['model']}"
+        for model, seen in vector_cache.versions(store, name).items():
+            if same_model(fingerprint, seen):
+                return f"{self.identity} {model}"
         model = key(fingerprint.tolist())
         vector_cache.write(store, model, [(name, name, fingerprint)])
         return f"{self.identity} {model}"

@@ -5,8 +5,10 @@ from typing import Literal
 
 import numpy as np
 
+from strop.conversations.activity import sample_outputs
 from strop.conversations.texts import examples
-from strop.release.assets import REWARD, asset_id
+from strop.release import history
+from strop.release.assets import REWARD
 from strop.release.statistics import Estimate, estimate
 from strop.reward.model import RewardModel
 from strop.store import Store
@@ -15,14 +17,6 @@ FEWEST = 40
 # Traffic always differs a little. Only a shift that is surely larger than this is worth a warning.
 TOLERANCE = 0.1
 FOLDS = 5
-# One output of each group. Ids are hashes, so their order is a fair draw that is the same at every look.
-SAMPLE = """with trained as (select created_at as at from versions
-                             where asset_id = %(asset)s and version = %(version)s),
-            drawn as (select distinct on (group_id) outputs.id, outputs.created_at
-                      from trained, outputs join prompts on prompts.id = prompt_id
-                      where goal_id = %(goal)s and (outputs.created_at > at) = %(recent)s
-                      order by group_id, outputs.id)
-            select id from drawn order by case when %(recent)s then created_at end desc, id limit %(size)s"""
 
 
 @dataclass(frozen=True)
@@ -35,7 +29,8 @@ class Drift:
 
 def drift(store: Store, model: RewardModel) -> list[Drift]:
     """Nothing until enough has arrived since the model was trained."""
-    earlier, recent = (_sample(store, model, recent) for recent in (False, True))
+    trained, most = history.made_at(store, REWARD.name, model.version), store.settings.monitor.drift_sample
+    earlier, recent = (sample_outputs(store, trained, after, most) for after in (False, True))
     size = min(len(earlier), len(recent))
     if size < FEWEST:
         return []
@@ -46,12 +41,6 @@ def drift(store: Store, model: RewardModel) -> list[Drift]:
     scores = model.score_vectors(vectors, matched.ravel()).values.reshape(2, -1)
     prompts = vectors.prompt[matched].astype(np.float32)
     return [_compared("prompts", _recency(prompts)), _compared("scores", scores)]
-
-
-def _sample(store: Store, model: RewardModel, recent: bool) -> list[int]:
-    parameters = {"asset": asset_id(store, REWARD.name), "version": model.version, "goal": store.goal_id}
-    rows = store.query(SAMPLE, parameters | {"recent": recent, "size": store.settings.monitor.drift_sample})
-    return [row["id"] for row in rows]
 
 
 def _recency(prompts: np.ndarray) -> np.ndarray:

@@ -9,8 +9,9 @@ import pandas as pd
 
 from strop.conversations.formats.rows import Layout, read_records
 from strop.conversations.records import Record
-from strop.conversations.splits import prompt_key
+from strop.conversations.splits import count_untestable, prompt_key
 from strop.errors import InputError
+from strop.labels.table import NO_RIVAL, Labels
 from strop.release.statistics import Estimate
 from strop.reward.features import Example
 from strop.reward.measure import metrics
@@ -31,14 +32,14 @@ class FileResult:
 
 
 def label_leads(
-    model: RewardModel, labels: pd.DataFrame, texts: dict[int, Example], cache: Store | None
+    model: RewardModel, labels: Labels, texts: dict[int, Example], cache: Store | None
 ) -> np.ndarray:
     scores = pd.Series(model.score(list(texts.values()), cache).values, index=list(texts))
     first, second = (scores.reindex(labels[slot], fill_value=0).to_numpy() for slot in ("first", "second"))
     return first - second
 
 
-def label_scores(store: Store, model: RewardModel, labels: pd.DataFrame) -> np.ndarray:
+def label_scores(store: Store, model: RewardModel, labels: Labels) -> np.ndarray:
     """From 0 to 1 for each stored label."""
     return metrics.correctness(label_leads(model, labels, texts_of(store, labels), store), labels)
 
@@ -51,14 +52,11 @@ def evaluate_file(store: Store, model: RewardModel, path: Path, layout: Layout) 
     # The file's thumbs are all that its baselines can be fitted to, which only flatters the baselines.
     figures = metrics.figures(label_leads(model, labels, texts, store), labels, labels) if len(labels) else {}
     curve = pick_curve(model, sets, store) if sets else {}
-    (row,) = store.query(
-        "select count(*) from splits where key = any(%b::bigint[]) and split <> 'test'",
-        [list({prompt_key(record.prompt.text) for record in records})],
-    )
-    return FileResult(figures | (curve[max(curve)] if curve else {}), curve, row["count"])
+    seen = count_untestable(store, {record.prompt.text for record in records})
+    return FileResult(figures | (curve[max(curve)] if curve else {}), curve, seen)
 
 
-def record_labels(records: Sequence[Record]) -> tuple[pd.DataFrame, dict[int, Example]]:
+def record_labels(records: Sequence[Record]) -> tuple[Labels, dict[int, Example]]:
     """A label for each decided pair and each thumb, and the texts that they name."""
     rows, texts = [], {}
     for record in records:
@@ -70,10 +68,10 @@ def record_labels(records: Sequence[Record]) -> tuple[pd.DataFrame, dict[int, Ex
             found.append(((outputs[0].text, outputs[1].text), TARGETS[record.preferred]))
         for own, target in found:
             texts.update({key(prompt, text): (prompt, text) for text in own})
-            ids, lengths = [*(key(prompt, text) for text in own), 0], [*map(len, own), 0]
+            ids, lengths = [*(key(prompt, text) for text in own), NO_RIVAL], [*map(len, own), 0]
             rows.append((*ids[:2], *lengths[:2], target, _group(record), record.source))
     columns = ["first", "second", "first_length", "second_length", "target", "group_id", "source"]
-    return pd.DataFrame(rows, columns=columns), texts
+    return Labels(rows, columns=columns), texts
 
 
 def record_sets(records: Sequence[Record]) -> list[CandidateSet]:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from strop.conversations.texts import examples
-from strop.labels.extraction import evidence as testable
 from strop.labels.snapshots import Snapshot
+from strop.labels.table import Labels
 from strop.release.statistics import Estimate, difference, estimate
 from strop.release.verdict import Constraint, Evidence
 from strop.reward.features import Example
@@ -28,7 +28,7 @@ SHOWN_CHANGES = 12
 def compare(
     store: Store, candidate: RewardModel, champion: RewardModel | None, snapshot: Snapshot, margin: float
 ) -> Evidence:
-    test, training = testable(snapshot.split("test")), snapshot.split("train")
+    test, training = snapshot.split("test").testable(), snapshot.split("train")
     groups = test["group_id"].to_numpy()
     leads = _leads(store, candidate, test)
     scores = metrics.correctness(leads, test)
@@ -39,7 +39,7 @@ def compare(
     notes: dict[str, object] = {"metrics": metrics.figures(leads, test, training), "snapshot": snapshot.hash}
 
     if champion is None:
-        paired = (test["second"] != 0).to_numpy()
+        paired = test.is_pair
         against = (
             "chance" if paired.all() else "chance and the base rate" if paired.any() else "the base rate"
         )
@@ -48,11 +48,11 @@ def compare(
         return Evidence(scores, blind, groups, against, tuple(constraints), notes=notes)
 
     incumbent = metrics.correctness(_leads(store, champion, test), test)
-    for name, rows in {"pairs": test["second"] != 0, "thumbs": test["second"] == 0}.items():
+    for name, rows in {"pairs": test.is_pair, "thumbs": test.is_thumb}.items():
         if rows.any() and not rows.all():
             lead = difference(scores[rows], incumbent[rows], groups[rows])
             constraints.append(Constraint(f"no worse on {name}", lead.high >= 0, lead.percent(signed=True)))
-    changed = test[(scores != incumbent) & (test["second"] != 0)].head(SHOWN_CHANGES)
+    changed = test[(scores != incumbent) & test.is_pair].head(SHOWN_CHANGES)
     notes["changed"] = [
         {
             "first": str(row.first),
@@ -100,7 +100,7 @@ def probe_rates(
     return rates
 
 
-def _leads(store: Store, model: RewardModel, labels: pd.DataFrame) -> np.ndarray:
+def _leads(store: Store, model: RewardModel, labels: Labels) -> np.ndarray:
     return label_leads(model, labels, texts_of(store, labels), store)
 
 

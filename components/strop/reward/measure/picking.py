@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from strop.labels.tallies import scored_test_prompts
 from strop.release.statistics import Estimate, estimate
 from strop.reward.model import RewardModel, Scores
 from strop.store import Store
@@ -24,17 +25,7 @@ class CandidateSet:
 
 
 def held_out_sets(store: Store) -> list[CandidateSet]:
-    """Test prompts with at least three scored outputs, whether or not their scores differ."""
-    rows = store.query(
-        """select p.text, p.group_id, array_agg(o.text order by o.id) as outputs,
-                  array_agg(r.score order by o.id) as truth
-           from prompts p join outputs o on o.prompt_id = p.id and o.enabled,
-           lateral (select avg(value) as score from ratings
-                    where output_id = o.id and kind = 'score' and evidence and origin <> 'judge') r
-           where p.goal_id = %s and p.split = 'test' and r.score is not null
-           group by p.id having count(*) between 3 and 64 order by p.id limit %s""",
-        [store.goal_id, MOST_SETS],
-    )
+    rows = scored_test_prompts(store, MOST_SETS)
     return [CandidateSet(row["text"], row["outputs"], row["truth"], row["group_id"]) for row in rows]
 
 

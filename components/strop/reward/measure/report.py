@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from mlflow.entities import Metric
 
+from strop.labels.table import Labels
 from strop.release import tracking
 from strop.release.statistics import Estimate, difference, estimate
 from strop.reward.measure import metrics
@@ -32,8 +33,8 @@ def log_training(store: Store, fit: Fit) -> None:
 def log_report(
     trained: Trained,
     leads: np.ndarray,
-    test: pd.DataFrame,
-    training: pd.DataFrame,
+    test: Labels,
+    training: Labels,
     learning: dict[int, np.ndarray],
     validation_groups: np.ndarray,
     picks: dict[int, dict[str, Estimate]],
@@ -84,8 +85,8 @@ def _log_curve(run_id: str, trained: Trained) -> None:
     )
 
 
-def _slices(test: pd.DataFrame) -> dict[str, np.ndarray]:
-    paired = test["second"] != 0
+def _slices(test: Labels) -> dict[str, np.ndarray]:
+    paired = test.is_pair
     slices: dict[str, Any] = {"pairs": paired, "thumbs (1 - Brier score)": ~paired}
     slices["pairs of similar length"] = paired & metrics.similar_length(test)
     band = np.digitize(test[["first_length", "second_length"]].max(axis=1), list(LENGTHS.values())) - 1

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from strop.labels.table import Labels
 from strop.reward.features import FeatureSet
 from strop.reward.model import Calibration, RewardModel
 from strop.reward.network import MRQ
@@ -30,8 +31,8 @@ def fit(
     start: MRQ,
     features: FeatureSet,
     corpus: Corpus,
-    labels: pd.DataFrame,
-    validation: pd.DataFrame,
+    labels: Labels,
+    validation: Labels,
     settings: TrainSettings,
 ) -> Fit:
     sample = some_groups(labels, SEARCH_LABELS / len(labels))
@@ -50,30 +51,30 @@ def fit(
     return Fit(replace(model, calibration=calibration), trained, penalty, trials)
 
 
-def some_groups(labels: pd.DataFrame, share: float) -> pd.DataFrame:
+def some_groups(labels: Labels, share: float) -> Labels:
     """About this share of the labels, in whole groups. A smaller share is part of a larger one."""
     groups = np.unique(labels["group_id"])
     return labels[labels["group_id"].isin(groups[: max(1, round(share * len(groups)))])]
 
 
-def _centre_members(network: MRQ, corpus: Corpus, labels: pd.DataFrame) -> None:
+def _centre_members(network: MRQ, corpus: Corpus, labels: Labels) -> None:
     """Pairs leave each member's level free, and a difference in level is not uncertainty."""
     levels = values(network, corpus.vectors, corpus.rows(labels)[0]).mean(0)
     bias = network.value_head.bias
     bias.data -= bias.new_tensor(levels - levels.mean())[:, None]
 
 
-def _calibrate(network: MRQ, corpus: Corpus, validation: pd.DataFrame) -> Calibration:
+def _calibrate(network: MRQ, corpus: Corpus, validation: Labels) -> Calibration:
     lead = leads(network, corpus, validation).astype(float)
-    terms = np.column_stack([lead, validation["second"] == 0])
+    terms = np.column_stack([lead, validation.is_thumb])
     # A tied pair says nothing of which output wins when one does.
-    weight = validation["weight"] * ((validation["target"] != 0.5) | (validation["second"] == 0))
+    weight = validation["weight"] * ~validation.is_tie
     extra, offset = agreement.fit_weights(terms, lead, validation["target"].to_numpy(), weight.to_numpy())
     return Calibration(max(1 + float(extra), 0.05), float(offset))
 
 
-def _agreement(model: RewardModel, corpus: Corpus, validation: pd.DataFrame) -> tuple[float, ...]:
-    pairs = validation[validation["second"] != 0]
+def _agreement(model: RewardModel, corpus: Corpus, validation: Labels) -> tuple[float, ...]:
+    pairs = validation.pairs()
     pairs = pairs[pairs["prompt_id"].isin(pairs["prompt_id"].unique()[:AGREEMENT_PROMPTS])]
     if pairs.empty:
         return model.calibration.agreement

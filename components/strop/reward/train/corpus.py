@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from strop.conversations.texts import examples as stored_examples
+from strop.labels.table import Labels
 from strop.reward.features import Example, FeatureSet, Vectors
 from strop.reward.train import spoiling
 from strop.store import Store, key
@@ -21,13 +22,17 @@ class Corpus:
     examples: Sequence[Example]
     vectors: Vectors
 
-    def rows(self, labels: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    def rows(self, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
         """The rows of each label's outputs. A thumb's second is -1."""
         return self.ids.get_indexer(labels["first"]), self.ids.get_indexer(labels["second"])
 
+    def unread(self) -> list[int]:
+        """The outputs whose features could not be made."""
+        return self.ids[self.vectors.failed()].tolist()
 
-def texts_of(store: Store, labels: pd.DataFrame) -> dict[int, Example]:
-    ids = np.setdiff1d(labels[["first", "second"]].to_numpy(), [0]).tolist()
+
+def texts_of(store: Store, labels: Labels) -> dict[int, Example]:
+    ids = labels.outputs()
     return dict(zip(ids, stored_examples(store, ids), strict=True))
 
 
@@ -36,14 +41,12 @@ def gather(store: Store | None, features: FeatureSet, texts: dict[int, Example])
     return Corpus(pd.Index(list(texts)), examples, features.attempt(examples, store))
 
 
-def liked(labels: pd.DataFrame, limit: int) -> pd.DataFrame:
+def liked(labels: Labels, limit: int) -> Labels:
     """For some prompts, a label whose `first` was liked. The choice is by hash, and changes little as labels grow."""
-    clear = labels[(labels["target"] > 0.5) | ((labels["target"] < 0.5) & (labels["second"] != 0))]
-    winners = clear.assign(first=clear["first"].where(clear["target"] > 0.5, clear["second"]))
-    return winners.sort_values(["prompt_id", "first"]).drop_duplicates("prompt_id").head(limit)
+    return labels.winner_first().sort_values(["prompt_id", "first"]).drop_duplicates("prompt_id").head(limit)
 
 
-def spoiled(labels: pd.DataFrame, texts: dict[int, Example]) -> tuple[pd.DataFrame, dict[int, Example]]:
+def spoiled(labels: Labels, texts: dict[int, Example]) -> tuple[Labels, dict[int, Example]]:
     """Made-up pairs in which a liked output beats a spoiled copy of itself, and the copies' texts."""
     chosen = liked(labels, SPOILED_ORIGINALS)
     originals = [texts[output_id] for output_id in chosen["first"]]
@@ -58,9 +61,9 @@ def spoiled(labels: pd.DataFrame, texts: dict[int, Example]) -> tuple[pd.DataFra
 
 
 def training_corpus(
-    store: Store | None, features: FeatureSet, training: pd.DataFrame, texts: dict[int, Example]
-) -> tuple[Corpus, pd.DataFrame]:
+    store: Store | None, features: FeatureSet, training: Labels, texts: dict[int, Example]
+) -> tuple[Corpus, Labels]:
     """Vectors for `texts` and for spoiled copies, and the training labels with the copies' pairs added."""
     pairs, copies = spoiled(training, texts)
     corpus = gather(store, features, texts | copies)
-    return corpus, pd.concat([training, pairs[~pairs["second"].isin(corpus.ids[corpus.vectors.failed()])]])
+    return corpus, pd.concat([training, pairs[~pairs["second"].isin(corpus.unread())]])

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
+from strop.labels.table import Labels
 from strop.llm.local.weights import device
 from strop.reward.features import Vectors
 from strop.reward.network import MRQ, loss
@@ -33,7 +33,7 @@ class Trained:
     validation_loss: float
 
 
-def new_network(corpus: Corpus, labels: pd.DataFrame, settings: TrainSettings) -> MRQ:
+def new_network(corpus: Corpus, labels: Labels, settings: TrainSettings) -> MRQ:
     """Random weights, with inputs scaled to the outputs of these labels."""
     torch.manual_seed(settings.seed)
     vectors = corpus.vectors
@@ -51,8 +51,8 @@ def new_network(corpus: Corpus, labels: pd.DataFrame, settings: TrainSettings) -
 def train(
     start: MRQ,
     corpus: Corpus,
-    labels: pd.DataFrame,
-    validation: pd.DataFrame,
+    labels: Labels,
+    validation: Labels,
     settings: TrainSettings,
     penalty: float,
 ) -> Trained:
@@ -120,13 +120,13 @@ def values(network: MRQ, vectors: Vectors, rows: np.ndarray | None = None) -> np
     return np.where(distinct[:, None] < 0, 0, found)[position]
 
 
-def leads(network: MRQ, corpus: Corpus, labels: pd.DataFrame) -> np.ndarray:
+def leads(network: MRQ, corpus: Corpus, labels: Labels) -> np.ndarray:
     """The ensemble's value of each label's first output over its second."""
     first, second = np.split(values(network, corpus.vectors, np.concatenate(corpus.rows(labels))).mean(1), 2)
     return first - second
 
 
-def validation_loss(network: MRQ, corpus: Corpus, labels: pd.DataFrame) -> float:
+def validation_loss(network: MRQ, corpus: Corpus, labels: Labels) -> float:
     target, weight = (_tensor(labels[name].to_numpy()) for name in ("target", "weight"))
     return loss(_tensor(leads(network, corpus, labels)), target, weight / weight.mean()).item()
 

@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from strop.errors import InputError
-from strop.labels.extraction import evidence as testable
 from strop.labels.snapshots import Snapshot
-from strop.release import assets, gate, registry, tracking
+from strop.labels.table import Labels
+from strop.release import assets, gate, history, registry, tracking
 from strop.release.assets import REWARD, Version
 from strop.release.verdict import Constraint
 from strop.reward.features import Example, FeatureSet
@@ -34,7 +33,7 @@ SHARD = 512
 ExtraCheck = Callable[[Store, RewardModel, RewardModel | None], tuple[Sequence[Constraint], dict[str, Any]]]
 
 
-def feature_shards(store: Store, labels: pd.DataFrame) -> list[dict[int, Example]]:
+def feature_shards(store: Store, labels: Labels) -> list[dict[int, Example]]:
     """The labels' texts in parts that can be read anywhere, a prompt's outputs together."""
     ordered = sorted(texts_of(store, labels).items(), key=lambda item: item[1][0])
     return [dict(ordered[start : start + SHARD]) for start in range(0, len(ordered), SHARD)]
@@ -42,8 +41,7 @@ def feature_shards(store: Store, labels: pd.DataFrame) -> list[dict[int, Example
 
 def cache_features(store: Store, shard: dict[int, Example]) -> list[int]:
     """Cache a shard's features, and return the outputs for which that failed."""
-    corpus = gather(store, FeatureSet(store.settings.features), shard)
-    return corpus.ids[corpus.vectors.failed()].tolist()
+    return gather(store, FeatureSet(store.settings.features), shard).unread()
 
 
 def recipe(store: Store, snapshot: Snapshot) -> str:
@@ -51,10 +49,13 @@ def recipe(store: Store, snapshot: Snapshot) -> str:
     return str(key(snapshot.hash, store.settings.train, FeatureSet(store.settings.features).identity))
 
 
-def judged_before(store: Store, snapshot: Snapshot) -> bool:
-    sql = """select 1 from versions join attempts using (asset_id, version)
-             where asset_id = %s and details ->> 'recipe' = %s"""
-    return bool(store.query(sql, [assets.asset_id(store, REWARD.name), recipe(store, snapshot)]))
+def nothing_new(store: Store, snapshot: Snapshot) -> str | None:
+    """Why a scheduled run should not train on this snapshot."""
+    if history.judged(store, REWARD.name, recipe(store, snapshot)):
+        return "The snapshot is unchanged."
+    if not gate.due(store, REWARD.name, len(snapshot.split("test").testable())):
+        return "The test split has not grown enough since the last attempt."
+    return None
 
 
 def train_version(store: Store, snapshot: Snapshot, run_id: str) -> Version:
@@ -65,7 +66,7 @@ def train_version(store: Store, snapshot: Snapshot, run_id: str) -> Version:
 
     settings, features = store.settings.train, FeatureSet(store.settings.features)
     training, validation = snapshot.split("train"), snapshot.split("validation")
-    test = testable(snapshot.split("test"))
+    test = snapshot.split("test").testable()
     mlflow.log_params(
         settings.model_dump()
         | {"snapshot": snapshot.hash, "features": features.identity, "labels": len(snapshot.labels)}
@@ -78,7 +79,7 @@ def train_version(store: Store, snapshot: Snapshot, run_id: str) -> Version:
 
     model, sets = found.model, held_out_sets(store)
     test_leads = leads(model.network, corpus, test) * model.calibration.scale
-    test_leads += model.calibration.offset * (test["second"] == 0).to_numpy()
+    test_leads += model.calibration.offset * test.is_thumb
     picks = pick_curve(model, sets, store) if sets else {}
     held_out = some_groups(validation, SEARCH_LABELS / len(validation))
     learning = _learning_curve(store, start, corpus, hardened, held_out, found)
@@ -106,7 +107,7 @@ def gate_version(
     return attempt
 
 
-def _start(store: Store, features: FeatureSet, corpus: Corpus, training: pd.DataFrame) -> MRQ:
+def _start(store: Store, features: FeatureSet, corpus: Corpus, training: Labels) -> MRQ:
     settings = store.settings.train
     if settings.start_from is None:
         return new_network(corpus, training, settings)
@@ -120,9 +121,9 @@ def _start(store: Store, features: FeatureSet, corpus: Corpus, training: pd.Data
 
 
 def _learning_curve(
-    store: Store, start: MRQ, corpus: Corpus, training: pd.DataFrame, validation: pd.DataFrame, found: Fit
+    store: Store, start: MRQ, corpus: Corpus, training: Labels, validation: Labels, found: Fit
 ) -> dict[int, np.ndarray]:
-    def real(labels: pd.DataFrame) -> int:
+    def real(labels: Labels) -> int:
         return int((labels["origin"] != SPOILED).sum())
 
     networks = {}

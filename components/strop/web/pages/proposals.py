@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import yaml
 
+from strop.conversations import texts
+from strop.errors import InputError
 from strop.release import assets
 from strop.release.ledger import Proposal
 from strop.release.statistics import Estimate
@@ -43,12 +45,11 @@ def dossier(store: Store, proposal: Proposal) -> Dossier:
 def _pair(store: Store, change: Row) -> list[Row]:
     """No row if its prompt has since been deleted."""
     ids = [int(change["first"]), int(change["second"])]
-    return store.query(
-        """select p.text as prompt, a.text as better, b.text as worse
-           from outputs a join outputs b using (prompt_id) join prompts p on p.id = prompt_id
-           where a.id = %s and b.id = %s""",
-        ids if change["target"] > 0.5 else ids[::-1],
-    )
+    try:
+        (prompt, better), (_, worse) = texts.examples(store, ids if change["target"] > 0.5 else ids[::-1])
+    except InputError:
+        return []
+    return [{"prompt": prompt, "better": better, "worse": worse}]
 
 
 def _diff(store: Store, proposal: Proposal, version: assets.Version) -> list[str]:

@@ -10,11 +10,14 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Depends, Form, Query, Request
 from starlette.responses import RedirectResponse, Response
 
-from strop.release import decisions, ledger
+from strop.conversations import activity
+from strop.labels import ballots
+from strop.labels.tallies import count_labels
+from strop.release import decisions, history, ledger
 from strop.sharpen.tune.leaderboard import leaderboard
 from strop.store import Store
 from strop.web.endpoint.bodies import NO_NUL
-from strop.web.pages import overview, reviews
+from strop.web.pages import overview
 from strop.web.pages.charts import Axis
 from strop.web.pages.proposals import dossier
 from strop.web.pages.rendering import html
@@ -35,14 +38,14 @@ class Visit:
     """The query that every link keeps: the goal, if it is not the server's own."""
 
     def page(self, title: str, **values: Any) -> Response:
-        goal, stored = self.store.settings.goal, self.store.query("select name from goals")
+        goal = self.store.settings.goal
         return html(
             title.lower(),
             title=title,
             person=self.person,
             query=f"?{urlencode(self.kept)}" if self.kept else "",
             goal=goal,
-            goals=sorted({goal, self.service.store.settings.goal, *(row["name"] for row in stored)}),
+            goals=sorted({goal, self.service.store.settings.goal, *self.store.goals()}),
             waiting=len(ledger.pending(self.store)),
             Axis=Axis,
             **values,
@@ -71,8 +74,8 @@ def show_overview(visit: Visiting) -> Response:
     measure, steps = overview.accuracy_history(store)
     return visit.page(
         "Overview",
-        counts=overview.counts(store),
-        champions=overview.champions(store),
+        counts=activity.counts(store) | {"labels": count_labels(store)},
+        champions=history.reigns(store),
         measure=measure,
         steps=steps,
         standings=leaderboard(store),
@@ -95,19 +98,19 @@ def show_map(visit: Visiting) -> Response:
 
 @router.get("/compare")
 def show_pair(visit: Visiting) -> Response:
-    review = reviews.next_review(visit.store, visit.person, random.SystemRandom())
-    return visit.page("Compare", review=review, **reviews.progress_of(visit.store, visit.person))
+    review = ballots.next_review(visit.store, visit.person, random.SystemRandom())
+    return visit.page("Compare", review=review, **ballots.progress_of(visit.store, visit.person))
 
 
 @router.post("/compare/{review_id}")
-def cast_vote(visit: Visiting, review_id: int, vote: Annotated[reviews.Vote, Form()]) -> Response:
-    reviews.vote(visit.store, visit.person, review_id, vote)
+def cast_vote(visit: Visiting, review_id: int, vote: Annotated[ballots.Vote, Form()]) -> Response:
+    ballots.vote(visit.store, visit.person, review_id, vote)
     return visit.redirect("/compare")
 
 
 @router.post("/compare/{review_id}/undo")
 def undo_vote(visit: Visiting, review_id: int) -> Response:
-    reviews.vote(visit.store, visit.person, review_id, None)
+    ballots.vote(visit.store, visit.person, review_id, None)
     return visit.redirect("/compare")
 
 
@@ -115,18 +118,12 @@ def undo_vote(visit: Visiting, review_id: int) -> Response:
 def show_releases(visit: Visiting, entry: int | None = None) -> Response:
     store = visit.store
     entries = ledger.history(store)
-    turned_down = store.query(
-        """select name, version, created_at, verdict ->> 'outcome' as outcome, verdict ->> 'reason' as reason
-           from attempts join assets on assets.id = asset_id
-           where goal_id = %s and verdict ->> 'outcome' <> 'better' order by attempts.id desc limit 5""",
-        [store.goal_id],
-    )
     return visit.page(
         "Releases",
         decided=next((found for found in entries if found.id == entry), None),
         dossiers=[dossier(store, proposal) for proposal in ledger.pending(store)],
-        champions=overview.champions(store),
-        turned_down=turned_down,
+        champions=history.reigns(store),
+        turned_down=history.turned_down(store, 5),
         entries=entries,
     )
 

@@ -1,8 +1,7 @@
 """What a reward model gives the monitor: its scores beside its predecessor's, on labels that came later."""
 
-import pandas as pd
-
-from strop.labels.extraction import evidence, extract
+from strop.labels.extraction import extract
+from strop.labels.table import Labels
 from strop.release import monitor
 from strop.reward.measure.evaluation import label_scores
 from strop.reward.model import RewardModel
@@ -17,7 +16,7 @@ def new_observations(
     store: Store, promotion: monitor.Promotion, champion: RewardModel, predecessor: RewardModel
 ) -> list[monitor.Observation]:
     """Each model's mean score on each group that has not been observed yet, in order of arrival."""
-    labels = evidence(extract(store))
+    labels = extract(store).testable()
     entered = [found.group_key for found in monitor.observed(store, promotion)]
     labels = labels[(labels["labelled_at"] > promotion.at) & ~labels["group_id"].isin(entered)]
     labels = labels.sort_values(["labelled_at", "group_id"])
@@ -32,7 +31,7 @@ def new_observations(
     return [monitor.Observation(*row) for row in scores.groupby("group_id", sort=False).mean().itertuples()]
 
 
-def _readable(store: Store, model: RewardModel, labels: pd.DataFrame) -> pd.DataFrame:
+def _readable(store: Store, model: RewardModel, labels: Labels) -> Labels:
     """One text that the embedder refuses must not blind the monitor to all the others."""
     corpus = gather(store, model.features, texts_of(store, labels))
-    return labels[~labels[["first", "second"]].isin(corpus.ids[corpus.vectors.failed()].tolist()).any(axis=1)]
+    return labels[~labels.involves(corpus.unread())]

@@ -1,0 +1,50 @@
+"""What became of a goal's versions at the gate."""
+
+from datetime import datetime
+
+from strop.release.assets import asset_id
+from strop.store import Row, Store
+
+
+def reigns(store: Store) -> list[Row]:
+    """Each champion, who promoted it and on what evidence, and the version before it."""
+    sql = """select distinct on (name) name, kind, assets.champion as version, at, actor,
+                    champions[cardinality(champions) - 1] as earlier, verdict ->> 'reason' as evidence
+             from assets join ledger on ledger.asset_id = assets.id and ledger.version = assets.champion
+             join proposals on proposals.id = proposal_id join attempts on attempts.id = attempt_id
+             where goal_id = %s and event = 'promotion' order by name, ledger.id desc"""
+    return store.query(sql, [store.goal_id])
+
+
+def measured(store: Store, name: str, limit: int) -> list[Row]:
+    """The `metrics` of an asset's latest versions, oldest first."""
+    sql = """select distinct on (version) version, created_at, verdict -> 'notes' -> 'metrics' as metrics,
+                    exists (select from ledger l where (l.asset_id, l.version, event)
+                                                       = (a.asset_id, a.version, 'promotion')) as promoted
+             from attempts a where asset_id = %s and verdict -> 'notes' ? 'metrics'
+             order by version desc, id desc limit %s"""
+    return store.query(sql, [asset_id(store, name), limit])[::-1]
+
+
+def turned_down(store: Store, limit: int) -> list[Row]:
+    sql = """select name, version, created_at, verdict ->> 'outcome' as outcome, verdict ->> 'reason' as reason
+             from attempts join assets on assets.id = asset_id
+             where goal_id = %s and verdict ->> 'outcome' <> 'better' order by attempts.id desc limit %s"""
+    return store.query(sql, [store.goal_id, limit])
+
+
+def judged(store: Store, name: str, recipe: str) -> bool:
+    """Whether a version made by this recipe has been to the gate."""
+    sql = """select 1 from versions join attempts using (asset_id, version)
+             where asset_id = %s and details ->> 'recipe' = %s"""
+    return bool(store.query(sql, [asset_id(store, name), recipe]))
+
+
+def made_at(store: Store, name: str, version: int | None) -> datetime:
+    sql = "select created_at from versions where asset_id = %s and version = %s"
+    return store.query(sql, [asset_id(store, name), version])[0]["created_at"]
+
+
+def proposal_statuses(store: Store) -> dict[int, str]:
+    """For the proposals of every goal."""
+    return {row["id"]: row["status"] for row in store.query("select id, status from proposals")}
