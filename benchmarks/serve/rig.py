@@ -13,9 +13,10 @@ import orjson
 import psutil
 from aiohttp import web
 
+from strop.llm.wire.completion import Json
+from strop.llm.wire.openai import OPENAI
 from strop.store import Store
 from strop.web.credentials import access_token
-from strop.web.endpoint.dialects import OPENAI, Json
 from tests.ports import spare_port
 
 CLIENTS = 32

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 import aiohttp
 
 from benchmarks.serve.rig import CLIENTS, Rig, answer_to
+from strop.llm.wire.completion import Completion
+from strop.llm.wire.openai import OPENAI
 from strop.release import ledger
-from strop.web.endpoint.dialects import OPENAI, Answer
 
 FEEDBACK_EVERY, SCORE_EVERY = 5, 20
 
@@ -70,7 +71,7 @@ async def soak(rig: Rig, proposal: int, chats: int) -> dict[str, object]:
 
 
 async def _visit(rig: Rig, number: int, seen: Seen) -> None:
-    text, sent_at, answer = f"Question {number}", time.monotonic(), Answer()
+    text, sent_at, answer = f"Question {number}", time.monotonic(), Completion()
     seen.sent["chat"] += 1
     pieces = await rig.chat(text, stream=bool(number % 2))
     for piece in pieces:

@@ -11,7 +11,7 @@ import numpy as np
 
 from strop.conversations.records import Prompt
 from strop.errors import InputError, ServiceError
-from strop.llm.chat import Message
+from strop.llm.messages import Message
 from strop.release.assets import REWARD, champions
 from strop.reward.loading import no_model, stored_model
 from strop.store import Store

@@ -1,9 +1,10 @@
 import pytest
 
 from strop.behaviour.cases import parse_case
-from strop.behaviour.runs import Call, Run, calls_in
+from strop.behaviour.runs import Run
 from strop.behaviour.validators import check
 from strop.llm.client import chat_model
+from strop.llm.messages import Call, calls_in
 
 
 def sh(command, output="", code=0):

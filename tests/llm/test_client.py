@@ -8,8 +8,9 @@ import pytest
 
 from strop.errors import ServiceError
 from strop.llm import priority
-from strop.llm.chat import Cancelled, PromptTooLong, Request, ToolCall
+from strop.llm.chat import Cancelled, PromptTooLong, Request
 from strop.llm.client import chat_model, complete_all
+from strop.llm.messages import Call
 from strop.llm.traces import trace
 from strop.release import tracking
 from strop.store import key
@@ -49,7 +50,7 @@ def test_a_reply_carries_text_tokens_and_log_probability(llm, backend):
 def test_tool_calls_come_back_structured(llm, backend):
     llm.script = lambda call: Say(tool_calls=[("terminal", {"command": "ls"})])
     reply = chat_model(llm.settings(backend=backend)).complete(ask(tools=[{"type": "function"}]))
-    assert reply.tool_calls == (ToolCall("call_0", "terminal", {"command": "ls"}),)
+    assert reply.tool_calls == (Call("terminal", {"command": "ls"}, id="call_0"),)
 
 
 def test_ollama_gets_earlier_tool_calls_in_its_own_form(llm):
@@ -141,7 +142,7 @@ def test_a_cancelled_request_hangs_up(llm):
 def test_o5_a_background_request_gives_way_to_live_traffic_in_another_process(llm):
     llm.script = lambda call: Say(call.last, seconds=60 if len(llm.calls) == 1 else 0)
     hold = (
-        "import sys; from strop.llm import traffic; from strop.settings.chat import ChatSettings\n"
+        "import sys; from strop.llm import priority; from strop.settings.chat import ChatSettings\n"
         "with priority.live(ChatSettings(url=sys.argv[1])): sys.stdin.read()"
     )
     with ThreadPoolExecutor() as threads:

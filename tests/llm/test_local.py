@@ -1,8 +1,9 @@
 import pytest
 
-from strop.llm.chat import PromptTooLong, Request, ToolCall
+from strop.llm.chat import PromptTooLong, Request
 from strop.llm.client import chat_model, complete_all
 from strop.llm.local import backend
+from strop.llm.messages import Call, asked_calls
 from strop.settings.chat import ChatSettings
 
 SETTINGS = ChatSettings(model="HuggingFaceTB/SmolLM2-135M-Instruct", max_tokens=8)
@@ -48,6 +49,6 @@ def test_tools_are_described_to_the_model_and_its_calls_are_read():
     functions = backend._functions(
         '<tool_call>[{"name": "weather", "arguments": {"city": "Oslo"}}]</tool_call>'
     )
-    assert backend.tool_calls({"tool_calls": [{"function": functions[0]}]}) == (
-        ToolCall("call_0", "weather", {"city": "Oslo"}),
+    assert asked_calls({"tool_calls": [{"function": functions[0]}]}) == (
+        Call("weather", {"city": "Oslo"}, id="call_0"),
     )

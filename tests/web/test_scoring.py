@@ -9,7 +9,7 @@ from strop.release import decisions
 from strop.release.assets import REWARD
 from strop.reward.loading import champion_model
 from strop.reward.model import RewardModel
-from strop.web.endpoint.batching import Scorer
+from strop.web.endpoint.batching import Batcher
 from strop.web.endpoint.lineup import Lineup, refreshed
 from tests.release.versions import propose
 from tests.reward.toy import toy_example, train_champion
@@ -71,7 +71,7 @@ def test_waiting_requests_share_one_batch_and_a_bad_one_fails_alone(model, store
         return real(self, examples)
 
     async def together(outputs):
-        scorer = Scorer()
+        scorer = Batcher()
         running = asyncio.create_task(scorer.run())
         found = await asyncio.gather(
             *(scorer.score(reward, PROMPT, [o]) for o in outputs), return_exceptions=True

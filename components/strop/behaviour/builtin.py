@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from strop.behaviour.cases import Case
-from strop.behaviour.runs import Run, assistant_message, calls_in, overdue
+from strop.behaviour.runs import Run, overdue
 from strop.behaviour.sandbox import HOME, Sandbox, sandbox
-from strop.llm.chat import Cancelled, ChatModel, Message, Request, ToolCall
+from strop.llm.chat import Cancelled, ChatModel, Request
+from strop.llm.messages import Call, Message, calls_in
 from strop.settings.agent import AgentSettings
 from strop_prompts import render
 
@@ -31,7 +32,7 @@ class BuiltinAgent:
             return replace(run, files=box.written())
 
     def _converse(
-        self, case: Case, guidance: str, sample: int, use: Callable[[ToolCall], dict[str, Any]] | None
+        self, case: Case, guidance: str, sample: int, use: Callable[[Call], dict[str, Any]] | None
     ) -> Run:
         """With nothing to carry calls out, the first reply is the whole run."""
         started, tokens = time.monotonic(), 0
@@ -50,7 +51,7 @@ class BuiltinAgent:
             except Cancelled as error:
                 raise overdue(self.settings.run_seconds) from error
             tokens += reply.tokens
-            messages.append(assistant_message(reply))
+            messages.append(reply.message)
             if use is None or not reply.tool_calls:
                 break
             for call in reply.tool_calls:
@@ -58,7 +59,7 @@ class BuiltinAgent:
         cut_off = reply.finish == "length" or messages[-1]["role"] == "tool"
         return Run(reply.text, calls_in(messages), tokens, time.monotonic() - started, cut_off)
 
-    def _use(self, box: Sandbox, call: ToolCall) -> dict[str, Any]:
+    def _use(self, box: Sandbox, call: Call) -> dict[str, Any]:
         """Even files are read and written from inside, where a link cannot lead out."""
         match call.name, call.arguments:
             case "terminal", {"command": str(script)}:

@@ -14,9 +14,12 @@ from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from strop.behaviour.runs import assistant_message
+import orjson
+
 from strop.errors import StropError
 from strop.llm.chat import ChatModel, Reply, Request
+from strop.llm.wire.completion import Json
+from strop.llm.wire.openai import OPENAI, reply_pieces
 
 PORT = 8642
 URL = f"http://127.0.0.1:{PORT}/v1"
@@ -73,7 +76,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(404, {"error": {"message": "Only chat completions are relayed."}})
 
     def do_POST(self) -> None:
-        if self.path != "/v1/chat/completions":
+        if self.path != OPENAI.path:
             return self.do_GET()
         opened: Relay = self.server
         try:
@@ -88,32 +91,17 @@ class _Handler(BaseHTTPRequestHandler):
             # The client has already retried, and agents give up at once on this status.
             return self._send(400, {"error": {"message": "The model failed."}})
         opened.replies.append(reply)
-        self._send(200, _completion(reply, body.get("model"), bool(body.get("stream"))), body.get("stream"))
+        self._send(200, *reply_pieces(reply, body.get("model"), body), stream=OPENAI.streams(body))
 
-    def _send(self, status: int, body: dict[str, Any], stream: bool = False) -> None:
-        text = f"data: {json.dumps(body)}\n\ndata: [DONE]\n\n" if stream else json.dumps(body)
+    def _send(self, status: int, *pieces: Json, stream: bool = False) -> None:
+        sent = (
+            b"".join([*map(OPENAI.frame, pieces), OPENAI.stream_end]) if stream else orjson.dumps(pieces[0])
+        )
         self.send_response(status)
-        self.send_header("Content-Type", "text/event-stream" if stream else "application/json")
-        self.send_header("Content-Length", str(len(text)))
+        self.send_header("Content-Type", OPENAI.media_type if stream else "application/json")
+        self.send_header("Content-Length", str(len(sent)))
         self.end_headers()
-        self.wfile.write(text.encode())
+        self.wfile.write(sent)
 
     def log_message(self, *_: Any) -> None:
         """Keep quiet."""
-
-
-def _completion(reply: Reply, model: str | None, stream: bool) -> dict[str, Any]:
-    """The whole reply, as a completion or as the only chunk of a stream."""
-    message = assistant_message(reply)
-    for index, call in enumerate(message.get("tool_calls", ())):
-        call["index"] = index
-    finish = "tool_calls" if reply.tool_calls else reply.finish
-    used = {"prompt_tokens": reply.prompt_tokens, "completion_tokens": reply.completion_tokens}
-    return {
-        "id": "chatcmpl-strop",
-        "object": "chat.completion.chunk" if stream else "chat.completion",
-        "created": 0,
-        "model": model,
-        "choices": [{"index": 0, "delta" if stream else "message": message, "finish_reason": finish}],
-        "usage": used | {"total_tokens": sum(used.values())},
-    }

@@ -1,21 +1,55 @@
 """Turn what a user said of a response into labels, and into an outcome for the monitor."""
 
 from dataclasses import replace
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 from strop.conversations.log import DATABASE_WAIT, history_key
 from strop.conversations.records import Output, Prompt, Record
 from strop.conversations.saving import save
+from strop.errors import InputError
+from strop.llm.messages import Message, Messages
 from strop.store import Connection, Row, Store
-from strop.web.endpoint.bodies import Feedback, plain
-from strop.web.refusal import Refusal
 
 SOURCE = "feedback"
+NO_NUL = r"^[^\x00]*$"
+Name = Annotated[str, Field(max_length=200, pattern=NO_NUL)]
+Text = Annotated[str, Field(pattern=NO_NUL)]
+
+
+class UnknownResponse(InputError):
+    """No stored response is the one that the feedback is about."""
+
+
+class Feedback(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    response_id: Name | None = None
+    messages: Messages | None = None
+    """In place of the id, for a client that cannot read it: the conversation, ending with the answer."""
+    rater: Name = ""
+    thumb: Literal["up", "down"] | StrictBool | None = None
+    rating: int | None = Field(None, ge=1, le=5, strict=True)
+    better_than: Name | None = None
+    same_as: Name | None = None
+    correction: Text | None = None
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> Self:
+        for names in (
+            ["response_id", "messages"],
+            ["thumb", "rating", "better_than", "same_as", "correction"],
+        ):
+            if sum(getattr(self, name) is not None for name in names) != 1:
+                raise ValueError(f"give exactly one of {', '.join(names)}")
+        return self
 
 
 def record_feedback(store: Store, given: Feedback) -> tuple[str, str]:
     """Commit it, replacing this rater's earlier word. Returns the response's id and the feedback's kind."""
     with store.transaction(DATABASE_WAIT) as connection:
-        name = given.response_id if given.messages is None else history_key(store, plain(given.messages))
+        name = given.response_id if given.messages is None else history_key(store, given.messages)
         response = _response(store, connection, name)
         answer = Output(response["output"])
         messages = response["messages"] and tuple(response["messages"])
@@ -24,7 +58,7 @@ def record_feedback(store: Store, given: Feedback) -> tuple[str, str]:
         record = Record(Prompt(response["prompt"], messages), rater=rater, source=SOURCE)
         if given.correction is not None:
             if given.correction.strip() in ("", answer.text.strip()):
-                raise Refusal(400, "The correction is empty, or the same as the answer.")
+                raise InputError("The correction is empty, or the same as the answer.")
             kind, outcomes = "correction", {response["id"]: 0.0}
             _drop_correction(connection, response, rater)
             record = replace(record, outputs=(Output(given.correction, "correction"), answer), preferred="a")
@@ -46,7 +80,7 @@ def record_feedback(store: Store, given: Feedback) -> tuple[str, str]:
             _drop_other_ratings(connection, response, rater, rated)
             record = replace(record, outputs=(rated,))
         if set_aside := save(store, [record], connection).set_aside:
-            raise Refusal(400, f"The feedback cannot be stored: {set_aside[0]}.")
+            raise InputError(f"The feedback cannot be stored: {set_aside[0]}.")
         connection.cursor().executemany(
             """insert into feedback values (%s, %s, %s, %s) on conflict (response_id, rater, kind)
                do update set outcome = excluded.outcome, given_at = now()
@@ -67,20 +101,20 @@ def _response(store: Store, connection: Connection, name: str | int | None) -> R
     ).fetchone()
     if row is None:
         wanted = "that ends these messages" if isinstance(name, int) else name
-        raise Refusal(404, f"There is no stored response {wanted}.")
+        raise UnknownResponse(f"There is no stored response {wanted}.")
     return row
 
 
 def _rival(store: Store, connection: Connection, response: Row, other_id: str) -> Row:
     other = _response(store, connection, other_id)
     if _asked(other) != _asked(response):
-        raise Refusal(400, "A preference needs two responses to the same messages.")
+        raise InputError("A preference needs two responses to the same messages.")
     if other["output"] == response["output"]:
-        raise Refusal(400, "These two responses have the same text.")
+        raise InputError("These two responses have the same text.")
     return other
 
 
-def _asked(response: Row) -> list[dict[str, str]]:
+def _asked(response: Row) -> list[Message]:
     """The messages without system text, which differs between the arms of a trial."""
     messages = Prompt(response["prompt"], response["messages"]).chat()
     return [message for message in messages if message["role"] != "system"]

@@ -3,17 +3,16 @@
 import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
-from strop.conversations.records import Record, content_text
+from strop.conversations.records import Record
 from strop.conversations.saving import save
-from strop.llm.chat import Message, without_reasoning
+from strop.llm.messages import Message, content_text, without_reasoning
 from strop.store import Store, key
-from strop.web.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +24,7 @@ BATCH = 500
 
 
 @dataclass(frozen=True)
-class Turn:
+class Assignment:
     """What a response was served under, and so what the conversation's next turn starts from."""
 
     conversation: str
@@ -36,7 +35,7 @@ class Turn:
 @dataclass(frozen=True)
 class Served:
     id: str
-    turn: Turn
+    turn: Assignment
     history: int
     record: Record
     """Its first output is the answer that was sent."""
@@ -53,10 +52,11 @@ def history_key(store: Store, messages: Sequence[Message]) -> int:
 
 
 class Journal:
-    def __init__(self, store: Store, metrics: Metrics) -> None:
-        self.store, self.metrics = store, metrics
+    def __init__(self, store: Store, unlogged: Callable[[], object]) -> None:
+        """`unlogged` is called for each response that is given up."""
+        self.store, self.unlogged = store, unlogged
         self.waiting: list[Served] = []
-        self._turns: OrderedDict[int | str, Turn] = OrderedDict()
+        self._turns: OrderedDict[int | str, Assignment] = OrderedDict()
         self._writing = threading.Lock()
 
     def add(self, served: Served) -> None:
@@ -68,19 +68,19 @@ class Journal:
         if len(self.waiting) < MAX_WAITING:
             self.waiting.append(served)
         else:
-            self.metrics.unlogged.inc()
+            self.unlogged()
 
-    def remembered(self, name: int | str) -> Turn | None:
+    def remembered(self, name: int | str) -> Assignment | None:
         """The latest turn with this history key or conversation, if this process served it lately."""
         return self._turns.get(name)
 
-    def stored(self, name: int | str) -> Turn | None:
+    def stored(self, name: int | str) -> Assignment | None:
         column = "history" if isinstance(name, int) else "conversation"
         sql = f"""select conversation, versions, arms from responses
                   where {column} = %s and goal_id = %s order by created_at desc limit 1"""
         with self.store.transaction(DATABASE_WAIT) as connection:
             row = connection.execute(sql, [name, self.store.goal_id]).fetchone()
-        return Turn(**row) if row else None
+        return Assignment(**row) if row else None
 
     def flush(self) -> None:
         """Store every response added so far. On failure they stay, for the next call."""
@@ -100,7 +100,7 @@ class Journal:
                 connection.commit()
                 del self.waiting[: len(batch)]
             for i, reason in set_aside.items():
-                self.metrics.unlogged.inc()
+                self.unlogged()
                 log.warning("Response %s was not stored: %s.", batch[i].id, reason)
             if len(batch) < BATCH:
                 return

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from strop.llm.messages import Message, content_text
 from strop.scoring.checks import Check
 from strop.store import key
 
@@ -15,7 +16,7 @@ Split = Literal["train", "validation", "test"]
 @dataclass(frozen=True, slots=True)
 class Prompt:
     text: str
-    messages: tuple[dict[str, str], ...] | None = None
+    messages: tuple[Message, ...] | None = None
     group: str | None = None
     """A conversation, or any name for rows that must share a split."""
     agent: str = ""
@@ -28,7 +29,7 @@ class Prompt:
         if isinstance(source, str):
             return cls(source, None, group, agent)
         messages = tuple(
-            {"role": str(m["role"]).lower(), "content": content_text(m.get("content"))} for m in source
+            Message(role=str(m["role"]).lower(), content=content_text(m.get("content"))) for m in source
         )
         if [m["role"] for m in messages] == ["user"]:
             return cls(messages[0]["content"], None, group, agent)
@@ -36,8 +37,8 @@ class Prompt:
             "\n\n".join(f"{m['role'].title()}: {m['content']}" for m in messages), messages, group, agent
         )
 
-    def chat(self) -> list[dict[str, str]]:
-        return list(self.messages or [{"role": "user", "content": self.text}])
+    def chat(self) -> list[Message]:
+        return list(self.messages or [Message(role="user", content=self.text)])
 
     def id(self, goal_id: int) -> int:
         return key(goal_id, self.agent, self.text)
@@ -71,10 +72,3 @@ class Record:
     source: str = ""
     checks: tuple[Check, ...] = ()
     """What any answer to the prompt must pass. They replace its earlier ones."""
-
-
-def content_text(content: Any) -> str:
-    """The text of a chat message's content, which may be a list of typed parts."""
-    if isinstance(content, list):
-        return "".join(part if isinstance(part, str) else part.get("text") or "" for part in content)
-    return "" if content is None else str(content)

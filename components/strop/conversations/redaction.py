@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from strop.behaviour.runs import Call
 from strop.conversations.transcript import Transcript
+from strop.llm.messages import Call
 
 MARK = "[REDACTED]"
 SECRET_NAME = (

@@ -4,11 +4,14 @@ import json
 from dataclasses import dataclass
 from typing import Literal
 
-from strop.behaviour.runs import Call
+from strop.llm.messages import Call
 
 
+# A transcript's stored id is a hash of its turns' repr.
 @dataclass(frozen=True)
 class Turn:
+    """A message as mining reads it: plain text, with the `tool` messages that answer it folded in."""
+
     role: Literal["system", "user", "assistant"]
     text: str
     calls: tuple[Call, ...] = ()

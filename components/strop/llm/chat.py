@@ -1,15 +1,13 @@
 """What strop asks of a chat model, and what it gets back."""
 
-import re
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from strop.errors import InputError, StropError
-
-Message = dict[str, Any]
-"""A message in OpenAI's chat format."""
+from strop.llm.messages import Call, Message, tool_call
 
 
 class PromptTooLong(InputError):
@@ -22,7 +20,7 @@ class Cancelled(StropError):
 
 @dataclass(frozen=True)
 class Request:
-    messages: Sequence[Message]
+    messages: Sequence[Mapping[str, Any]]
     max_tokens: int | None = None
     temperature: float | None = None
     sample: int = 0
@@ -36,20 +34,13 @@ class Request:
 
 
 @dataclass(frozen=True)
-class ToolCall:
-    id: str
-    name: str
-    arguments: dict[str, Any]
-
-
-@dataclass(frozen=True)
 class Reply:
     text: str
     """The answer, with any reasoning taken out."""
     finish: Literal["stop", "length"]
     prompt_tokens: int
     completion_tokens: int
-    tool_calls: tuple[ToolCall, ...] = ()
+    tool_calls: tuple[Call, ...] = ()
     logprob: float | None = None
     """The mean log-probability of its tokens, when asked for."""
     seconds: float = 0.0
@@ -58,6 +49,15 @@ class Reply:
     @property
     def tokens(self) -> int:
         return self.prompt_tokens + self.completion_tokens
+
+    @property
+    def message(self) -> Message:
+        message = Message(role="assistant", content=self.text)
+        if self.tool_calls:
+            message["tool_calls"] = [
+                tool_call(c.id, c.name, json.dumps(c.arguments, ensure_ascii=False)) for c in self.tool_calls
+            ]
+        return message
 
 
 class ChatModel(Protocol):
@@ -73,16 +73,10 @@ class ChatModel(Protocol):
         """Safe to call from many threads. A broken server raises ServiceError."""
 
 
-class Backend(Protocol):
+class ChatBackend(Protocol):
     """One way of reaching a model. Its requests have every limit filled in."""
 
     def fingerprint(self) -> str: ...
 
     def submit(self, request: Request) -> Future[Reply]:
         """Cancelling the future stops the generation."""
-
-
-def without_reasoning(text: str) -> str:
-    """What follows the reasoning, whose opening tag may be in the prompt. Nothing, if it never ends."""
-    answer = re.split(r"</think(?:ing)?>", text)[-1]
-    return "" if re.match(r"\s*<think(?:ing)?>", answer) else answer.strip()

@@ -11,7 +11,8 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from strop.llm import priority, replay, traces
-from strop.llm.chat import Backend, Cancelled, ChatModel, Reply, Request, without_reasoning
+from strop.llm.chat import Cancelled, ChatBackend, ChatModel, Reply, Request
+from strop.llm.messages import without_reasoning
 from strop.settings.chat import ChatSettings
 from strop.store import Store, key
 
@@ -90,15 +91,14 @@ class _Client:
         return reply
 
     @cached_property
-    def _backend(self) -> Backend:
+    def _backend(self) -> ChatBackend:
         if self.settings.kind == "local":
             from strop.llm.local.backend import Local
 
             return Local(self.settings)
-        from strop.llm.wire.ollama import Ollama
-        from strop.llm.wire.openai import OpenAI
+        from strop.llm.wire.server import Remote
 
-        return Ollama(self.settings) if self.settings.kind == "ollama" else OpenAI(self.settings)
+        return Remote(self.settings)
 
     def _in_turn(self, request: Request) -> Reply:
         limit = (self.settings.address, self.concurrency, self.live)

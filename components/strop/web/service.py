@@ -15,7 +15,7 @@ from strop.conversations.deletion import expire
 from strop.conversations.log import Journal
 from strop.errors import ServiceError
 from strop.store import Store
-from strop.web.endpoint.batching import Scorer
+from strop.web.endpoint.batching import Batcher
 from strop.web.endpoint.lineup import Lineup, refreshed
 from strop.web.endpoint.upstream import Upstream, open_upstream
 from strop.web.metrics import Metrics
@@ -36,7 +36,7 @@ class Service:
     journal: Journal
     upstream: Upstream
     lineup: Lineup
-    scorer: Scorer = field(default_factory=Scorer)
+    scorer: Batcher = field(default_factory=Batcher)
     writers: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(WRITERS, "write"))
     outage: str | None = None
     """What Postgres last failed with, while it is out of reach."""
@@ -64,7 +64,8 @@ class Service:
 @asynccontextmanager
 async def open_service(store: Store, metrics: Metrics) -> AsyncIterator[Service]:
     async with open_upstream(store.settings) as upstream:
-        service = Service(store, metrics, Journal(store, metrics), upstream, refreshed(store, Lineup()))
+        journal = Journal(store, metrics.unlogged.inc)
+        service = Service(store, metrics, journal, upstream, refreshed(store, Lineup()))
         chores = [
             _repeat(service.follow_champions, POLL_SECONDS),
             _repeat(service.journal.flush, POLL_SECONDS),

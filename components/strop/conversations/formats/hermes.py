@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from strop.errors import InputError
-from strop.llm.chat import Message
+from strop.llm.messages import Message
 
 STRUCTURED = "\0json:"
 
@@ -56,4 +56,4 @@ def _message(row: dict[str, Any]) -> Message:
     }
     if content.startswith(STRUCTURED):
         content = json.loads(content.removeprefix(STRUCTURED))
-    return {"role": row["role"], "content": content} | {name: v for name, v in extras.items() if v}
+    return cast(Message, {"role": row["role"], "content": content} | {k: v for k, v in extras.items() if v})

@@ -4,12 +4,10 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
-from strop.behaviour.runs import calls_in
-from strop.conversations.records import content_text
 from strop.conversations.transcript import Transcript, Turn
-from strop.llm.chat import Message
+from strop.llm.messages import Message, calls_in, content_text
 
 ROLES = {
     "system": ("system", "developer"),
@@ -29,7 +27,7 @@ def transcript(name: str, source: str, written: Sequence[Any], logged: Sequence[
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError("a message or one of its tool calls is malformed") from error
     turns = tuple(
-        Turn(m["role"], m["content"], tuple(islice(calls, len(m["tool_calls"]))))
+        Turn(cast(Any, m["role"]), m["content"], tuple(islice(calls, len(m["tool_calls"] or ()))))
         for m in messages
         if m["role"] != "tool"
     )
@@ -38,7 +36,9 @@ def transcript(name: str, source: str, written: Sequence[Any], logged: Sequence[
     if any(turn.text.startswith(OUT_OF_TURNS) for turn in turns):
         cut_off = "its limit on turns"
     else:
-        cut_off = "its limit on tokens" if messages[-1].get("finish") in ("length", "max_tokens") else ""
+        cut_off = (
+            "its limit on tokens" if messages[-1].get("finish_reason") in ("length", "max_tokens") else ""
+        )
     return Transcript(name, source, turns, cut_off, tuple(logged))
 
 
@@ -46,7 +46,7 @@ def lowered(fields: dict[str, Any]) -> dict[str, Any]:
     return {name.strip().lower(): value for name, value in fields.items()}
 
 
-def _openai(message: Message) -> Iterator[Message]:
+def _openai(message: dict[str, Any]) -> Iterator[Message]:
     speaker = str(message.get("role") or message.get("from") or "").strip().lower()
     if speaker not in ROLE_OF:
         raise ValueError(f"a message has {'an unknown' if speaker else 'no'} role")
@@ -72,7 +72,7 @@ def _openai(message: Message) -> Iterator[Message]:
         raise ValueError("a tool call has no name")
     if text.strip() or not results:
         finish = message.get("finish_reason") or message.get("stop_reason")
-        yield {"role": role, "content": text, "tool_calls": calls, "finish": finish}
+        yield {"role": role, "content": text, "tool_calls": calls, "finish_reason": finish}
 
 
 def _result(block: dict[str, Any]) -> Message:

@@ -9,8 +9,9 @@ from typing import Any, cast, get_args
 from strop.conversations.formats import cells
 from strop.conversations.formats.cells import Ambiguous, BadRow, blank
 from strop.conversations.formats.files import Unreadable, column_name, scan_rows
-from strop.conversations.records import Origin, Output, Prompt, Record, content_text
+from strop.conversations.records import Origin, Output, Prompt, Record
 from strop.errors import InputError
+from strop.llm.messages import content_text
 from strop.scoring.checks import Check, parse_checks
 
 UNRATED_ELO = 750

@@ -11,9 +11,9 @@ from typing import Any
 from strop.conversations.formats.files import Scanned, Unreadable, scan_rows
 from strop.conversations.formats.hermes import conversations
 from strop.conversations.formats.messages import transcript
-from strop.conversations.records import content_text
 from strop.conversations.transcript import Transcript
 from strop.errors import InputError
+from strop.llm.messages import content_text
 
 SUFFIXES = (".db", ".sqlite", ".jsonl", ".ndjson", ".json")
 MESSAGE_KEYS = ("messages", "conversations", "conversation")

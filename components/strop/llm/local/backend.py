@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from strop.llm.chat import Message, PromptTooLong, Reply, Request
+from strop.llm.chat import PromptTooLong, Reply, Request
 from strop.llm.local.weights import checkpoint
-from strop.llm.wire.openai import arguments, tool_calls
+from strop.llm.messages import Message, asked_calls
 from strop.settings.chat import ChatSettings
 from strop.store import key
 from strop_prompts import render
@@ -77,11 +77,11 @@ def _loaded(name: str) -> tuple[Any, "Decoder"]:
 
 def _tools_as_text(request: Request) -> list[Message]:
     """Small models' chat templates know nothing of tools, so these are spelled out in Hermes's format."""
-    messages = []
+    messages: list[Message] = []
     for message in request.messages:
         role, content = message["role"], message.get("content") or ""
-        for call in message.get("tool_calls") or ():
-            function = {"name": call["function"]["name"], "arguments": arguments(call["function"])}
+        for call in asked_calls(message):
+            function = {"name": call.name, "arguments": call.arguments}
             content += f"<tool_call>{json.dumps(function)}</tool_call>"
         if role == "tool":
             role, content = "user", f"<tool_response>{content}</tool_response>"
@@ -102,12 +102,12 @@ def _reply(tokenizer: Any, end_tokens: set[int], request: Request, generation: "
         finish="stop" if ended else "length",
         prompt_tokens=len(generation.prompt),
         completion_tokens=len(generation.tokens),
-        tool_calls=tool_calls({"tool_calls": [{"function": function} for function in functions]}),
+        tool_calls=asked_calls({"role": "assistant", "tool_calls": [{"function": f} for f in functions]}),
         logprob=fmean(generation.logprobs),
     )
 
 
-def _functions(text: str) -> list[dict[str, Any]]:
+def _functions(text: str) -> list[Any]:
     """The calls in a reply. One that is not valid JSON stays in the text, as it does on a server."""
     try:
         blocks = [json.loads(block) for block in TOOL_CALL.findall(text)]

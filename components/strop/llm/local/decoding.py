@@ -36,7 +36,7 @@ class Generation:
     cells: list[int] = field(default_factory=list)
 
 
-class Pool:
+class CachePool:
     """Stands in for transformers' cache: stores new keys and values, and returns those each row sees."""
 
     def __init__(self) -> None:
@@ -63,7 +63,7 @@ class Pool:
 class Decoder:
     def __init__(self, model: Any, end_tokens: set[int]) -> None:
         self.model, self.end_tokens = model, end_tokens
-        self.pool = Pool()
+        self.pool = CachePool()
         config = model.config
         width = config.num_key_value_heads * model.model.layers[0].self_attn.head_dim
         self.cell_bytes = 2 * config.num_hidden_layers * width * model.dtype.itemsize

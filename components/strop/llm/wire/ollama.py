@@ -1,82 +1,97 @@
 """Ollama's native API, the only one that takes a context size and a switch for thinking."""
 
-from collections.abc import Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+import json
 
-from strop.errors import ServiceError
-from strop.llm.chat import Message, PromptTooLong, Reply, Request
-from strop.llm.wire import server
-from strop.llm.wire.openai import arguments, mean_logprob, tool_calls
+import orjson
+
+from strop.llm.chat import Request
+from strop.llm.messages import asked_calls
+from strop.llm.wire.completion import Completion, Json
 from strop.settings.chat import ChatSettings
 
+COUNTS = {"prompt_tokens": "prompt_eval_count", "completion_tokens": "eval_count"}
 
-@dataclass(frozen=True)
+
 class Ollama:
-    settings: ChatSettings
+    path = "/api/chat"
+    media_type = "application/x-ndjson"
+    stream_end = b""
 
-    def fingerprint(self) -> str:
-        digests = server.call(
-            self.settings,
-            "/api/tags",
-            None,
-            lambda body: {m["name"].lower(): m["digest"] for m in body["models"]},
-        ).result()
-        name = self.settings.model.lower()
-        if digest := digests.get(name) or digests.get(f"{name}:latest"):
-            return digest
-        raise ServiceError(f"Ollama has no model {name}. Run `ollama pull {name}`, or set STROP_CHAT__MODEL.")
-
-    def submit(self, request: Request) -> Future[Reply]:
-        body = {
-            "model": self.settings.model,
-            "messages": _messages(request.messages),
+    def request(self, settings: ChatSettings, request: Request) -> Json:
+        return {
+            "model": settings.model,
+            "messages": _messages(request),
             "tools": list(request.tools),
-            "think": self.settings.think,
+            "think": settings.think,
             "logprobs": request.logprobs,
             "stream": False,
             # Otherwise the front of a long prompt is dropped without a word.
             "truncate": False,
             "shift": False,
             "options": {
-                "num_ctx": self.settings.context,
+                "num_ctx": settings.context,
                 "num_predict": request.max_tokens,
                 "temperature": request.temperature,
                 "seed": request.sample,
             },
         }
-        return server.call(self.settings, "/api/chat", body, partial(self._reply, request))
 
-    def _reply(self, request: Request, body: dict[str, Any]) -> Reply:
-        # Older releases ignore `truncate`, and show a cut only in the count.
-        read = body["prompt_eval_count"]
-        if read >= self.settings.context:
-            raise PromptTooLong(f"Ollama cut the prompt to {read:,} tokens. Raise chat.context.")
-        server.refuse_if_cut(request.messages, read)
-        return Reply(
-            text=body["message"].get("content") or "",
-            finish="length" if body.get("done_reason") == "length" else "stop",
-            prompt_tokens=read,
-            completion_tokens=body.get("eval_count", 0),
-            tool_calls=tool_calls(body["message"]),
-            logprob=mean_logprob(body.get("logprobs")),
-        )
+    def streams(self, body: Json) -> bool:
+        return body.get("stream") is not False
+
+    def max_tokens(self, body: Json) -> int | None:
+        """Ollama spells no limit as a negative one."""
+        return max((body.get("options") or {}).get("num_predict") or 0, 0) or None
+
+    def free_text(self, body: Json) -> bool:
+        demands = [body.get(name) for name in ("tools", "format", "logprobs")]
+        return not any([*demands, (body.get("options") or {}).get("stop")])
+
+    def whole(self, body: Json) -> Json:
+        return body | {"stream": False}
+
+    def parse(self, line: bytes) -> Json | None:
+        return orjson.loads(line) if line.strip() else None
+
+    def frame(self, piece: Json) -> bytes:
+        return orjson.dumps(piece) + b"\n"
+
+    def read(self, piece: Json, into: Completion) -> None:
+        message = piece.get("message") or {}
+        into.model = piece.get("model") or into.model
+        into.parts.append(message.get("content") or "")
+        for call in message.get("tool_calls") or ():
+            arguments = call["function"].get("arguments") or {}
+            into.calls[len(into.calls)] = {
+                "id": call.get("id", ""),
+                "name": call["function"]["name"],
+                "arguments": json.dumps(arguments, ensure_ascii=False, separators=(",", ":")),
+            }
+        if piece.get("done"):
+            into.finish = piece.get("done_reason") or "stop"
+            into.logprobs = piece.get("logprobs")
+            into.usage = {ours: piece.get(theirs) for ours, theirs in COUNTS.items()}
+
+    def rewritten(self, whole: Json, text: str) -> Json:
+        return whole | {"message": {"role": "assistant", "content": text}, "done_reason": "stop"}
+
+    def as_stream(self, whole: Json, body: Json) -> list[Json]:
+        first = {name: whole.get(name) for name in ("model", "created_at", "message")} | {"done": False}
+        return [first, whole | {"message": {"role": "assistant", "content": ""}}]
 
 
-def _messages(messages: Sequence[Message]) -> list[Message]:
+OLLAMA = Ollama()
+
+
+def _messages(request: Request) -> list[Json]:
     """Ollama takes a call's arguments as an object, and knows a result by its tool's name."""
     names: dict[str | None, str] = {}
     converted = []
-    for message in messages:
-        own = {"role": message["role"], "content": message.get("content") or ""}
-        if calls := message.get("tool_calls"):
-            names |= {call.get("id"): call["function"]["name"] for call in calls}
-            own["tool_calls"] = [
-                {"function": {"name": call["function"]["name"], "arguments": arguments(call["function"])}}
-                for call in calls
-            ]
+    for message in request.messages:
+        own: Json = {"role": message["role"], "content": message.get("content") or ""}
+        if calls := asked_calls(message):
+            names |= {call.id: call.name for call in calls}
+            own["tool_calls"] = [{"function": {"name": c.name, "arguments": c.arguments}} for c in calls]
         if message["role"] == "tool":
             own["tool_name"] = names.get(message.get("tool_call_id"), "")
         converted.append(own)

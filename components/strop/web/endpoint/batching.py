@@ -26,7 +26,7 @@ class Job:
     done: "asyncio.Future[Scores]"
 
 
-class Scorer:
+class Batcher:
     def __init__(self) -> None:
         self._jobs: deque[Job] = deque()
         self._arrived = asyncio.Event()

@@ -1,35 +1,13 @@
 """The JSON that the endpoint accepts."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
+from pydantic import BaseModel, ConfigDict, Field
+
+from strop.conversations.feedback import NO_NUL
+from strop.llm.messages import Messages
 
 MAX_OUTPUTS = 256
-NO_NUL = r"^[^\x00]*$"
-Name = Annotated[str, Field(max_length=200, pattern=NO_NUL)]
-Text = Annotated[str, Field(pattern=NO_NUL)]
-
-
-class Part(BaseModel):
-    text: str | None = None
-
-
-class Function(BaseModel):
-    name: str
-
-
-class Call(BaseModel):
-    function: Function | None = None
-
-
-class ChatMessage(BaseModel):
-    role: str
-    content: str | list[Part] | None = None
-    tool_calls: list[Call] | None = None
-    images: list[str] | None = None
-
-
-Messages = Annotated[list[ChatMessage], Field(min_length=1)]
 
 
 class OllamaOptions(BaseModel):
@@ -42,7 +20,7 @@ class Chat(BaseModel):
     model_config = ConfigDict(strict=True)
 
     messages: Messages
-    model: Name | None = None
+    model: str | None = Field(None, max_length=200, pattern=NO_NUL)
     stream: bool | None = None
     stream_options: dict[str, Any] | None = None
     options: OllamaOptions | None = None
@@ -52,43 +30,15 @@ class Chat(BaseModel):
     tools: list[dict[str, Any]] | None = None
 
 
-class Score(BaseModel):
+class ScoreRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     prompt: str | Messages
     output: str
 
 
-class Rank(BaseModel):
+class RankRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     prompt: str | Messages
     outputs: list[str] = Field(min_length=1, max_length=MAX_OUTPUTS)
-
-
-class Feedback(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    response_id: Name | None = None
-    messages: Messages | None = None
-    """In place of the id, for a client that cannot read it: the conversation, ending with the answer."""
-    rater: Name = ""
-    thumb: Literal["up", "down"] | StrictBool | None = None
-    rating: int | None = Field(None, ge=1, le=5, strict=True)
-    better_than: Name | None = None
-    same_as: Name | None = None
-    correction: Text | None = None
-
-    @model_validator(mode="after")
-    def _one_of_each(self) -> Self:
-        for names in (
-            ["response_id", "messages"],
-            ["thumb", "rating", "better_than", "same_as", "correction"],
-        ):
-            if sum(getattr(self, name) is not None for name in names) != 1:
-                raise ValueError(f"give exactly one of {', '.join(names)}")
-        return self
-
-
-def plain(messages: list[ChatMessage]) -> list[dict[str, Any]]:
-    return [message.model_dump() for message in messages]

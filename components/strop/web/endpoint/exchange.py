@@ -9,17 +9,17 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from strop.conversations.log import DATABASE_WAIT, Served, Turn, history_key
-from strop.conversations.records import Output, Prompt, Record, content_text
+from strop.conversations.log import DATABASE_WAIT, Assignment, Served, history_key
+from strop.conversations.records import Output, Prompt, Record
 from strop.errors import ServiceError, StropError
 from strop.llm import priority
-from strop.llm.chat import without_reasoning
+from strop.llm.messages import attachments, content_text, without_reasoning
+from strop.llm.wire.completion import Completion, Json
+from strop.llm.wire.server import Dialect
 from strop.release.assets import POLICY, REWARD
 from strop.sharpen.models import Toolkit
 from strop.sharpen.sharpening import Sharpening, sharpen
-from strop.web.endpoint.dialects import Answer, Dialect, Json
 from strop.web.endpoint.lineup import Lineup, assign
-from strop.web.endpoint.upstream import only_text
 from strop.web.refusal import Refusal
 from strop.web.service import Service
 
@@ -36,7 +36,7 @@ class Exchange:
     """Fixed for the whole request, whatever is promoted meanwhile."""
     dialect: Dialect
     body: Json
-    turn: Turn
+    turn: Assignment
     id: str = field(default_factory=lambda: f"chatcmpl-{secrets.token_hex(12)}")
     started: float = field(default_factory=time.perf_counter)
     mark: Mark = "off"
@@ -72,7 +72,7 @@ class Exchange:
         return {"id": self.id, **made, "extra_tokens": self.extra_tokens}
 
     async def pieces(self) -> AsyncGenerator[Json, None]:
-        answer = Answer()
+        answer = Completion()
         with priority.live(self.service.store.settings.chat):
             async with aclosing(self._made()) as pieces:
                 async for piece in pieces:
@@ -87,7 +87,7 @@ class Exchange:
 
     def _made(self) -> AsyncGenerator[Json, None]:
         if POLICY.name in self.turn.versions:
-            prose = all(only_text(m) and m["role"] != "tool" for m in self.body["messages"])
+            prose = not any(m["role"] == "tool" or attachments(m) for m in self.body["messages"])
             self.mark = "skipped"
             if prose and self.dialect.free_text(self.body):
                 return self._sharpened()
@@ -95,7 +95,7 @@ class Exchange:
 
     async def _sharpened(self) -> AsyncGenerator[Json, None]:
         """The plain answer comes first, with the caller's own options, so there is always one to fall back on."""
-        dialect, plain = self.dialect, Answer()
+        dialect, plain = self.dialect, Completion()
         (whole,) = [piece async for piece in self.service.upstream.pieces(dialect, dialect.whole(self.body))]
         dialect.read(whole, plain)
         if not plain.finish:
@@ -133,7 +133,7 @@ class Exchange:
             )
         return None
 
-    def _log(self, answer: Answer) -> None:
+    def _log(self, answer: Completion) -> None:
         messages = self.body["messages"]
         history = history_key(self.service.store, [*messages, {"role": "assistant", "content": answer.text}])
         sent = Output(without_reasoning(answer.transcript), self.source)

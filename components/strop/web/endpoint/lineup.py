@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from strop.conversations.log import DATABASE_WAIT, Turn
+from strop.conversations.log import DATABASE_WAIT, Assignment
 from strop.errors import ServiceError, StropError
 from strop.release import assets, texts
 from strop.release.assets import POLICY, REWARD, Files
@@ -26,7 +26,7 @@ STANDINGS = """select name, champions, latest.id as promotion, extract(epoch fro
 
 
 @dataclass(frozen=True)
-class Standing:
+class Succession:
     champions: list[int]
     """Oldest first. A version that was rolled back is not among them."""
     promotion: int | None
@@ -51,7 +51,7 @@ class Reward:
 
 @dataclass(frozen=True)
 class Lineup:
-    standings: dict[str, Standing] = field(default_factory=dict)
+    standings: dict[str, Succession] = field(default_factory=dict)
     loaded: dict[tuple[str, int], Any] = field(default_factory=dict)
     problems: dict[tuple[str, int], str] = field(default_factory=dict)
     """Why a version could not be loaded."""
@@ -73,7 +73,7 @@ def refreshed(store: Store, old: Lineup) -> Lineup:
     """What Postgres says now. Versions that `old` holds are not read again."""
     with store.transaction(DATABASE_WAIT) as connection:
         rows = connection.execute(STANDINGS, [store.goal_id, store.settings.serve.system_prompt]).fetchall()
-    new = Lineup({row.pop("name"): Standing(**row) for row in rows})
+    new = Lineup({row.pop("name"): Succession(**row) for row in rows})
     for name, standing in new.standings.items():
         # A conversation may have begun under any text that still stands.
         for number in standing.champions[{REWARD.name: -1, POLICY.name: -2}.get(name, 0) :]:
@@ -85,7 +85,7 @@ def refreshed(store: Store, old: Lineup) -> Lineup:
     return new
 
 
-def assign(store: Store, lineup: Lineup, conversation: str, previous: Turn | None) -> Turn:
+def assign(store: Store, lineup: Lineup, conversation: str, previous: Assignment | None) -> Assignment:
     """The versions for a conversation's next answer: the champions, unless a trial or its past says otherwise."""
     limits = store.settings.serve
     versions: dict[str, int | None] = {}
@@ -108,7 +108,7 @@ def assign(store: Store, lineup: Lineup, conversation: str, previous: Turn | Non
             versions[name] = predecessor if held_back else champion
             arm = "predecessor" if held_back else "champion"
             arms[name] = {"promotion": standing.promotion, "arm": arm, "share": limits.trial_share}
-    return Turn(conversation, {name: n for name, n in versions.items() if n is not None}, arms)
+    return Assignment(conversation, {name: n for name, n in versions.items() if n is not None}, arms)
 
 
 def _load(store: Store, name: str, number: int) -> Any:

@@ -13,11 +13,15 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from strop.conversations.deletion import Forgotten, forget_response
-from strop.conversations.feedback import record_feedback
+from strop.conversations.feedback import Feedback, Name, UnknownResponse, record_feedback
 from strop.conversations.records import Prompt
+from strop.llm.messages import Message
+from strop.llm.wire.completion import Json
+from strop.llm.wire.ollama import OLLAMA
+from strop.llm.wire.openai import OPENAI
+from strop.llm.wire.server import Dialect
 from strop.release.assets import REWARD
 from strop.web.endpoint import bodies
-from strop.web.endpoint.dialects import OLLAMA, OPENAI, Dialect, Json
 from strop.web.endpoint.exchange import Exchange
 from strop.web.refusal import Refusal, error_body
 from strop.web.service import Running, Service
@@ -51,14 +55,14 @@ async def ollama_tags(service: Running) -> Json:
 
 @router.post("/v1/score")
 async def score(request: Request, service: Running) -> Json:
-    asked = await _parsed(request, bodies.Score)
+    asked = await _parsed(request, bodies.ScoreRequest)
     version, scores = await _scores(service, asked.prompt, [asked.output], as_set=False)
     return _figures(scores, 0) | {"version": version}
 
 
 @router.post("/v1/rank")
 async def rank(request: Request, service: Running) -> Json:
-    asked = await _parsed(request, bodies.Rank)
+    asked = await _parsed(request, bodies.RankRequest)
     version, scores = await _scores(service, asked.prompt, asked.outputs, as_set=True)
     order = (-scores.values).argsort(kind="stable").tolist()
     return {"ranking": [{"index": i} | _figures(scores, i) for i in order], "version": version}
@@ -66,19 +70,22 @@ async def rank(request: Request, service: Running) -> Json:
 
 @router.post("/v1/feedback")
 async def feedback(request: Request, service: Running) -> Json:
-    given = await _parsed(request, bodies.Feedback)
+    given = await _parsed(request, Feedback)
 
     def commit() -> tuple[str, str]:
         service.journal.flush()
         return record_feedback(service.store, given)
 
-    response_id, kind = await service.stored(commit)
+    try:
+        response_id, kind = await service.stored(commit)
+    except UnknownResponse as error:
+        raise Refusal(404, str(error)) from error
     service.metrics.feedback.labels(kind).inc()
     return {"response_id": response_id, "stored": kind}
 
 
 @router.delete("/v1/responses/{response_id}")
-async def forget(response_id: bodies.Name, service: Running) -> Forgotten:
+async def forget(response_id: Name, service: Running) -> Forgotten:
     await service.stored(service.journal.flush)
     forgotten = await service.stored(forget_response, service.store, response_id)
     if not forgotten.prompts:
@@ -159,12 +166,12 @@ async def _parsed(request: Request, shape: type[Body]) -> Body:
 
 
 async def _scores(
-    service: Service, prompt: str | list[bodies.ChatMessage], outputs: list[str], as_set: bool
+    service: Service, prompt: str | list[Message], outputs: list[str], as_set: bool
 ) -> tuple[int, "Scores"]:
     lineup = service.lineup
     if (reward := lineup.get(REWARD.name, lineup.champions)) is None:
         raise Refusal(409, "No reward model is in use. Train one with `strop run`, and approve it.")
-    text = Prompt.of(prompt if isinstance(prompt, str) else bodies.plain(prompt)).text
+    text = Prompt.of(prompt).text
     return reward.number, await service.scorer.score(reward, text, outputs, as_set)
 
 

@@ -3,21 +3,23 @@
 import asyncio
 import secrets
 import threading
-import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 from typing import TypeVar
 
 import aiohttp
 import orjson
 
-from strop.conversations.records import content_text
 from strop.llm.chat import Request
 from strop.llm.client import chat_model
+from strop.llm.messages import attachments, content_text
+from strop.llm.wire import translation
+from strop.llm.wire.completion import Json
+from strop.llm.wire.ollama import OLLAMA
+from strop.llm.wire.openai import OPENAI, reply_pieces
+from strop.llm.wire.server import Dialect, address, authorization
 from strop.settings import Settings
-from strop.web.endpoint import translation
-from strop.web.endpoint.dialects import OLLAMA, OPENAI, Dialect, Json
 from strop.web.refusal import Refusal
 
 T = TypeVar("T")
@@ -36,8 +38,7 @@ class Upstream:
         if self.chat.kind == "ollama":
             options = {"num_ctx": self.chat.context} | (body.get("options") or {})
             return self._relayed(OLLAMA, body | {"options": options})
-        translated = self.pieces(OPENAI, translation.openai_request(body))
-        return translation.ollama_pieces(translated, OLLAMA.streams(body))
+        return self._translated(body)
 
     async def models(self) -> Json:
         if self.chat.kind == "local":
@@ -68,6 +69,15 @@ class Upstream:
         finally:
             unwanted.set()
 
+    async def _translated(self, body: Json) -> AsyncGenerator[Json, None]:
+        theirs = self.pieces(OPENAI, translation.openai_request(body))
+        try:
+            async with aclosing(translation.ollama_pieces(theirs, OLLAMA.streams(body))) as pieces:
+                async for piece in pieces:
+                    yield piece
+        except translation.Untranslatable as error:
+            raise Refusal(502, str(error)) from error
+
     async def _relayed(self, dialect: Dialect, body: Json) -> AsyncGenerator[Json, None]:
         async with self._request(dialect.path, orjson.dumps(body)) as response:
             if not dialect.streams(body):
@@ -79,7 +89,7 @@ class Upstream:
 
     @asynccontextmanager
     async def _request(self, path: str, body: bytes | None = None) -> AsyncIterator[aiohttp.ClientResponse]:
-        url = self.chat.address + (path.removeprefix("/v1") if self.chat.kind == "openai" else path)
+        url = address(self.chat, path)
         try:
             async with self.session.request("GET" if body is None else "POST", url, data=body) as response:
                 if response.status in (401, 403):
@@ -94,8 +104,7 @@ class Upstream:
             raise Refusal(502, f"The LLM failed ({type(error).__name__}). {remedy}") from error
 
     async def _in_process(self, body: Json) -> AsyncGenerator[Json, None]:
-        pictures = not all(map(only_text, body["messages"]))
-        if pictures or not OPENAI.free_text(body | {"tools": None}):
+        if any(map(attachments, body["messages"])) or not OPENAI.free_text(body | {"tools": None}):
             raise Refusal(
                 400,
                 "The model in strop's own process takes only text and tools: no pictures, structured output, "
@@ -106,48 +115,24 @@ class Upstream:
         asked = (messages, OPENAI.max_tokens(body), body.get("temperature"), sample, body.get("tools") or ())
         model = chat_model(self.chat, live=True)
         reply = await self.in_thread(lambda unwanted: model.complete(Request(*asked, cancelled=unwanted)))
-        message: Json = {"role": "assistant", "content": reply.text}
-        for call in reply.tool_calls:
-            function = {"name": call.name, "arguments": orjson.dumps(call.arguments).decode()}
-            message.setdefault("tool_calls", []).append(
-                {"id": call.id, "type": "function", "function": function}
-            )
-        finish = "tool_calls" if reply.tool_calls else reply.finish
-        whole = {
-            "object": "chat.completion",
-            "created": int(time.time()),
-            "model": self.chat.model,
-            "choices": [{"index": 0, "message": message, "finish_reason": finish}],
-            "usage": {
-                "prompt_tokens": reply.prompt_tokens,
-                "completion_tokens": reply.completion_tokens,
-                "total_tokens": reply.tokens,
-            },
-        }
-        for piece in OPENAI.as_stream(whole, body) if OPENAI.streams(body) else [whole]:
+        for piece in reply_pieces(reply, self.chat.model, body):
             yield piece
 
 
 @asynccontextmanager
 async def open_upstream(settings: Settings) -> AsyncIterator[Upstream]:
     chat, limits = settings.chat, settings.serve
-    key = {"authorization": f"Bearer {chat.api_key.get_secret_value()}"} if chat.api_key else {}
     session = aiohttp.ClientSession(
         # Servers drop an idle connection after as little as 5 s, and a request that met the drop would fail.
         connector=aiohttp.TCPConnector(limit=limits.max_requests, keepalive_timeout=3),
         cookie_jar=aiohttp.DummyCookieJar(),
-        headers={"content-type": "application/json"} | key,
+        headers={"content-type": "application/json"} | authorization(chat),
         timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=chat.timeout),
         read_bufsize=limits.max_body_bytes,
     )
     async with session:
         with ThreadPoolExecutor(limits.max_requests, "serve") as threads:
             yield Upstream(settings, session, threads)
-
-
-def only_text(message: Json) -> bool:
-    parts = message["content"] if isinstance(message.get("content"), list) else ()
-    return not message.get("images") and all(part.get("type") == "text" for part in parts)
 
 
 def _checked(piece: Json) -> Json:

@@ -7,12 +7,19 @@ from typing import Any
 
 import orjson
 
-from strop.web.endpoint.dialects import OLLAMA, OPENAI, Answer, Json
-from strop.web.refusal import Refusal
+from strop.errors import ServiceError
+from strop.llm.messages import tool_call
+from strop.llm.wire.completion import Completion, Json
+from strop.llm.wire.ollama import COUNTS, OLLAMA
+from strop.llm.wire.openai import OPENAI
 
 SHARED_OPTIONS = ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty")
 IMAGE_TYPES = {"/": "jpeg", "i": "png", "R": "gif", "U": "webp"}
 """By the first letter of a picture's base64."""
+
+
+class Untranslatable(ServiceError):
+    """The LLM's reply cannot be said in the client's protocol."""
 
 
 def openai_request(body: Json) -> Json:
@@ -31,12 +38,10 @@ def openai_request(body: Json) -> Json:
 
 async def ollama_pieces(pieces: AsyncGenerator[Json, None], stream: bool) -> AsyncGenerator[Json, None]:
     """Text goes on as it comes. Tool calls wait for the last piece, since Ollama sends them whole."""
-    answer, sent = Answer(), 0
-    usage: Json = {}
+    answer, sent = Completion(), 0
     async with aclosing(pieces):
         async for piece in pieces:
             OPENAI.read(piece, answer)
-            usage = piece.get("usage") or usage
             if stream and (text := "".join(answer.parts[sent:])):
                 sent = len(answer.parts)
                 yield _piece(answer, {"content": text}) | {"done": False}
@@ -51,12 +56,11 @@ async def ollama_pieces(pieces: AsyncGenerator[Json, None], stream: bool) -> Asy
     yield _piece(answer, message) | {
         "done": True,
         "done_reason": "length" if answer.finish == "length" else "stop",
-        "prompt_eval_count": usage.get("prompt_tokens"),
-        "eval_count": usage.get("completion_tokens"),
+        **{theirs: answer.usage.get(ours) for ours, theirs in COUNTS.items()},
     }
 
 
-def _piece(answer: Answer, message: Json) -> Json:
+def _piece(answer: Completion, message: Json) -> Json:
     now = datetime.now(UTC).isoformat()
     return {"model": answer.model, "created_at": now, "message": {"role": "assistant"} | message}
 
@@ -65,7 +69,7 @@ def _arguments(call: dict[str, str]) -> Any:
     try:
         return orjson.loads(call["arguments"] or "{}")
     except orjson.JSONDecodeError as error:
-        raise Refusal(502, f"The LLM called {call['name']} with arguments that are not JSON.") from error
+        raise Untranslatable(f"The LLM called {call['name']} with arguments that are not JSON.") from error
 
 
 def _messages(messages: list[Json]) -> list[Json]:
@@ -80,18 +84,15 @@ def _messages(messages: list[Json]) -> list[Json]:
             new["content"] = [{"type": "text", "text": new["content"]}, *pictures]
         if calls := message.get("tool_calls"):
             unanswered = [f"call_{i}_{j}" for j in range(len(calls))]
+            functions = [call.get("function") or {} for call in calls]
             new["tool_calls"] = [
-                {"id": name, "type": "function", "function": _function(call.get("function") or {})}
-                for name, call in zip(unanswered, calls, strict=True)
+                tool_call(identifier, f.get("name", ""), orjson.dumps(f.get("arguments") or {}).decode())
+                for identifier, f in zip(unanswered, functions, strict=True)
             ]
         if message["role"] == "tool" and unanswered:
             new["tool_call_id"] = unanswered.pop(0)
         translated.append(new)
     return translated
-
-
-def _function(function: Json) -> Json:
-    return {"name": function.get("name"), "arguments": orjson.dumps(function.get("arguments") or {}).decode()}
 
 
 def _response_format(wanted: str | Json | None) -> Json | None:
