@@ -27,7 +27,7 @@ def run(sources: list[str]) -> dict[str, Any]:
             # Each answer costs one, so that tokens count samples.
             candidates = [Candidate(output.text, tokens=1) for output in record.outputs]
             truth = [output.score or 0.0 for output in record.outputs]
-            pool = Pool(Selector("reward", Task(record.prompt), toolkit), candidates, truth)
+            pool = Pool(Selector(toolkit.scorer("reward"), Task(record.prompt)), candidates, truth)
             pools[split_of(prompt_key(record.prompt.text))].append(pool)
         samples, stopping = fit_sampling(trace_paths(pools["validation"]), 0.5, None)
         paths = trace_paths(pools["test"])

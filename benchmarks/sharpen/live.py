@@ -52,7 +52,7 @@ def run(sweep_prompts: int, tune_templates: bool) -> dict[str, Any]:
         one, policy, eight = (exam.play(p) for p in (ONE_ANSWER, tuned.policy, Policy("reward", 8)))
         samples = [result.candidates for result in eight.results]
         truths = np.array(
-            [[exam.grader.grade(t, c) for c in own] for t, own in zip(exam.tasks, samples, strict=True)]
+            [[exam.truth(t, c) for c in own] for t, own in zip(exam.tasks, samples, strict=True)]
         )
         whole = [next((i for i, c in enumerate(own) if not c.failure), 7) for own in samples]
         costs = np.cumsum([[c.tokens for c in own] for own in samples], axis=1)
@@ -117,14 +117,14 @@ def _sweep(store: Store, exam: Exam, policy: Policy) -> dict[str, Any]:
 
 def _whole_replies(exam: Exam, sweep: Played) -> np.ndarray:
     """The reference recipe on the same calls: it scores each whole reply, cut or not, and takes the highest."""
-    toolkit, truth = exam.grader.toolkit, []
+    toolkit, truth = exam.toolkit, []
     room = toolkit.settings.chat.max_tokens + REVIEW_TOKENS
     for task, result in zip(exam.tasks, sweep.results, strict=True):
         original, *rewrites = result.candidates
         replies = [toolkit.model().complete(Request(c.sent, room)) for c in rewrites]
         texts = [replace(original, failure=None), *(Candidate(reply.text) for reply in replies)]
-        best = Selector("reward", Task(task.prompt), toolkit).rank(texts).best
+        best = Selector(toolkit.scorer("reward"), task).rank(texts).best
         # As everywhere here, an answer that is cut short fails.
         cut = [bool(original.failure), *(reply.finish == "length" for reply in replies)]
-        truth.append(0.0 if cut[best] else exam.grader.grade(task, texts[best]))
+        truth.append(0.0 if cut[best] else exam.truth(task, texts[best]))
     return np.array(truth)

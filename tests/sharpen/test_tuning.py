@@ -33,7 +33,7 @@ def sometimes_good(call):
 
 
 def pools(toolkit, *texts):
-    selector = Selector("reward", Task(Prompt("Task")), toolkit)
+    selector = Selector(toolkit.scorer("reward"), Task(Prompt("Task")))
     return [Pool(selector, [Candidate(t, tokens=10) for t in texts], [t == "good" for t in texts])] * 20
 
 
@@ -109,15 +109,15 @@ def test_a_self_graded_or_slow_policy_is_not_promoted(llm, store, reward, checks
         attempt = tuning.gate_policy(store, toolkit, Policy("reward", 2), run_id)
     assert (attempt.verdict.outcome, attempt.promoted) == (outcome, False)
     assert reason in attempt.verdict.reason
-    assert len(store.query("select id from outputs")) == (0 if checks else 2 * 24)
+    assert len(store.query("select id from outputs")) == (0 if checks else 2 * attempt.verdict.lead.n)
 
 
 def test_a_judge_that_taught_the_reward_model_verifies_nothing(llm, store, reward):
     store = add_prompts(store, ()).changed(chat={"judge_model": "big"})
     toolkit = Toolkit(store.settings, reward, store)
-    assert held_out_exam(store, toolkit, "test").grader.verified
+    assert held_out_exam(store, toolkit, "test").verified
     save(store, [Record(Prompt("Task 0"), (Output("a"), Output("b")), "a", "judge")])
-    assert not held_out_exam(store, toolkit, "test").grader.verified
+    assert not held_out_exam(store, toolkit, "test").verified
 
 
 def test_a_reward_model_that_sharpens_worse_fails_its_gate(llm, store, reward):

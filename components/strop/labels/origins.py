@@ -12,6 +12,5 @@ RATERS = """select distinct origin, rater from outputs o join prompts p on p.id 
 def teachers(store: Store) -> frozenset[str]:
     """The programs whose labels a model of this goal learns from: any judge as `judge`, the others by name."""
     return frozenset(
-        "judge" if row["origin"] == "judge" else row["rater"].rpartition("@")[0] or row["rater"]
-        for row in store.query(RATERS, [store.goal_id])
+        "judge" if row["origin"] == "judge" else row["rater"] for row in store.query(RATERS, [store.goal_id])
     )

@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Json, TypeAdapter, ValidationError, model_validator
 
 from strop.errors import InputError
+from strop.scoring.scorer import Answer, EachAlone, Identity, Score, Scorer
 
 WORD = re.compile(r"\w[\w'’-]*")
 SENTENCE_END = re.compile(r"[.!?]+[\"'”’)]*(?:\s+|$)|\n+")
@@ -38,8 +39,33 @@ def _is_json(answer: str, wanted: bool) -> bool:
     return wanted
 
 
+def _fits_schema(answer: str, schema: dict[str, Any]) -> bool:
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    # An empty registry, or a `$ref` would be fetched from the network.
+    validator = validator_for(schema)(schema, registry=Registry())
+    try:
+        return _is_json(answer, True) and validator.is_valid(json.loads(answer))
+    except Unresolvable as error:
+        raise InputError(
+            f"A JSON Schema refers to {error.ref}, which it does not hold. Inline it."
+        ) from error
+
+
+def _check_schema(schema: dict[str, Any]) -> None:
+    from jsonschema import SchemaError
+    from jsonschema.validators import validator_for
+
+    try:
+        validator_for(schema).check_schema(schema)
+    except SchemaError as error:
+        raise ValueError(f"json_schema needs a JSON Schema: {error.message}") from error
+
+
 # For each type of check: what its value is, and the rule.
-RULES: dict[str, tuple[type, Callable[[str, Any], bool]]] = {
+RULES: dict[str, tuple[Any, Callable[[str, Any], bool]]] = {
     "includes": (str, lambda answer, text: bool(_finder(text).search(answer))),
     "excludes": (str, lambda answer, text: not _finder(text).search(answer)),
     "starts_with": (str, lambda answer, text: bool(_finder(text).match(answer.lstrip(DECORATION)))),
@@ -52,6 +78,7 @@ RULES: dict[str, tuple[type, Callable[[str, Any], bool]]] = {
     "list_items": (int, lambda answer, n: len(LIST_ITEM.findall(answer)) == n),
     "last_number": (float, _last_number),
     "json": (bool, _is_json),
+    "json_schema": (dict[str, Any] | Json[dict[str, Any]], _fits_schema),
 }
 
 
@@ -77,6 +104,8 @@ class Check(BaseModel):
         value = adapter.validate_python(given.get("value", name == "json" or ""))
         if value == "":
             raise ValueError(f"{name} needs a value")
+        if name == "json_schema":
+            _check_schema(value)
         if name == "matches":
             try:
                 re.compile(value)
@@ -103,5 +132,12 @@ def parse_checks(given: Any, where: str) -> tuple[Check, ...]:
         ) from error
 
 
-def passes(checks: Sequence[Check], answer: str) -> bool:
-    return all(check.passes(answer) for check in checks)
+def checks_scorer(partial: bool = False) -> Scorer[Any, Answer]:
+    """1 for passing all of the question's `checks`. Otherwise 0 or, with `partial`, the share passed."""
+
+    def rate(question: Any, answer: Answer) -> Score:
+        failed = [f"{check.type}={check.value}" for check in question.checks if not check.passes(answer.text)]
+        value = 1 - len(failed) / len(question.checks) if partial else float(not failed)
+        return Score(value, feedback=f"It fails {', '.join(failed)}." if failed else "")
+
+    return EachAlone(Identity("checks", "checks"), rate)

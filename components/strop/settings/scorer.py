@@ -38,3 +38,8 @@ class ScorerSettings(Section):
     """How many answers it scores at once."""
     revision: str = ""
     """Change this when the scorer changes in a way that strop cannot see, as behind an HTTP address."""
+
+    @property
+    def shareable(self) -> str | None:
+        """`by`, unless it is an address or a command, which may hold a secret and so stays in the settings."""
+        return None if not self.by or self.by.startswith(("http://", "https://", COMMAND)) else self.by

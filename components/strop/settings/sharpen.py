@@ -6,14 +6,14 @@ from pydantic import Field
 from strop.settings.section import Section
 
 Mode = Literal["policy", "best_of_n", "templates", "judge", "compare_mrq"]
-SelectorName = Literal["reward", "checks", "judge", "agreement", "logprob"]
+SelectorName = Literal["reward", "checks", "own", "judge", "agreement", "logprob"]
 
 
 class SharpenSettings(Section):
     mode: Mode = "policy"
     """`policy` follows the champion policy or, without one, samples and then rewrites once."""
     selector: SelectorName | None = None
-    """What picks the winner. Unless set: the prompt's checks, else the reward model, else agreement."""
+    """What picks the winner. Unless set: the prompt's checks, else your `own` scorer, the reward model or agreement."""
     samples: int = Field(4, ge=1, le=64)
     """Answers to choose from, the original included; also the answers to each prompt in `strop bootstrap`."""
     templates: tuple[str, ...] = ("critic",)

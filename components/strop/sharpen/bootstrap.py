@@ -1,4 +1,4 @@
-"""Labels where there are none: sample answers to bare prompts, and have checks or a judge rank them."""
+"""Labels where there are none: sample answers to bare prompts, and have a scorer or a judge rank them."""
 
 import random
 from collections import Counter
@@ -11,8 +11,7 @@ from strop.llm.chat import PromptTooLong, Request
 from strop.llm.client import concurrently
 from strop.progress import progress
 from strop.scoring import judge
-from strop.scoring.checks import passes
-from strop.sharpen.candidates import generate
+from strop.sharpen.candidates import Candidate, generate
 from strop.sharpen.models import Toolkit
 from strop.sharpen.tasks import Task, save_tasks
 from strop.store import Store
@@ -38,13 +37,15 @@ def bootstrap(store: Store, tasks: Sequence[Task]) -> dict[str, int]:
         sampled = [sample.text for sample in samples if not sample.failure]
         sources = dict.fromkeys(sampled, name) | dict.fromkeys(task.outputs, "given")
         counts = Counter(prompts=1, answers=len(sources), failed_answers=len(samples) - len(sampled))
-        if task.checks:
-            outputs = tuple(
-                Output(text, by, float(passes(task.checks, text))) for text, by in sources.items()
-            )
-            save(store, [Record(task.prompt, outputs, origin="checks", rater="checks", source="bootstrap")])
-            passed = sum(output.score == 1 for output in outputs)
-            return counts + Counter(pairs_by_checks=passed * (len(outputs) - passed))
+        if store.settings.scorer.by or task.checks:
+            scorer = toolkit.scorer("own" if store.settings.scorer.by else "checks", grading=True)
+            scores = [score.value for score in scorer.score(task, [Candidate(text) for text in sources])]
+            outputs = tuple(map(Output, sources, sources.values(), scores))
+            rater = scorer.identity.name
+            save(store, [Record(task.prompt, outputs, origin="checks", rater=rater, source="bootstrap")])
+            known = [score for score in scores if score is not None]
+            pairs = sum(a != b for a, b in combinations(known, 2))
+            return counts + Counter(pairs_by_checks=pairs, no_verdict=len(scores) - len(known))
         matches, unjudged = _play(toolkit, task, list(sources))
         rater = toolkit.judge.identity
         records = [Record(task.prompt, tuple(Output(*item) for item in sources.items()))] + [

@@ -1,16 +1,21 @@
 """What sharpening works with: chat models, the reward model and, unless it is serving, the store."""
 
 import secrets
-import threading
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from strop.llm.chat import ChatModel
 from strop.llm.client import chat_model
 from strop.llm.traces import trace
 from strop.release import tracking
 from strop.reward.loading import champion_model
+from strop.reward.scorer import RewardScorer
+from strop.scoring.checks import checks_scorer
+from strop.scoring.consensus import LOGPROB, Agreement
+from strop.scoring.judge import judge_scorer
+from strop.scoring.own import own_scorer
+from strop.scoring.scorer import Kind, Scorer
 from strop.settings import Settings
 from strop.store import Store
 
@@ -26,7 +31,6 @@ class Toolkit:
     """For replayed replies and cached features. Without it, no database is used."""
     live: bool = False
     """Someone is waiting: its calls go first, and the policy's time limit holds."""
-    scoring: threading.Lock = field(default_factory=threading.Lock, repr=False)
     _models: dict[str | None, ChatModel] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -43,6 +47,20 @@ class Toolkit:
 
     def model(self, name: str | None = None) -> ChatModel:
         return self._models.setdefault(name, chat_model(self.settings.chat, name, self.replay, self.live))
+
+    def scorer(self, kind: Kind, by: str | None = None, grading: bool = False) -> Scorer[Any, Any]:
+        """`by` names the user's own, in place of `scorer.by`. One for `grading` keeps to a scale from 0 to 1."""
+        match kind:
+            case "checks":
+                return checks_scorer(partial=not grading)
+            case "own":
+                return own_scorer(self.settings.scorer, by)
+            case "judge":
+                return judge_scorer(self.judge, self.settings.sharpen.rubric)
+            case "reward":
+                assert self.reward
+                return RewardScorer(self.reward, self.store, grading, cache=bool(self.replay))
+        return Agreement() if kind == "agreement" else LOGPROB
 
     def first_sample(self) -> int:
         """Samples are numbered from zero where they are replayed, and from anywhere where they are not."""

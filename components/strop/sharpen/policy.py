@@ -36,7 +36,7 @@ class Stopping:
     weights: tuple[float, ...]
     threshold: float
     reward_version: int | None = None
-    """The reward model whose scores it was fitted to; None for those of agreement."""
+    """The reward model whose scores it was fitted to; None for those of agreement or the user's scorer."""
 
     def reached(self, scores: np.ndarray, drawn: int) -> bool:
         return float(np.dot(self.weights, signs(scores, drawn))) < self.threshold
@@ -50,7 +50,7 @@ def signs(scores: np.ndarray, drawn: int) -> list[float]:
 @dataclass(frozen=True)
 class Policy:
     selector: SelectorName | None = None
-    """None takes the first that is there of checks, the reward model and agreement."""
+    """None takes the first that is there of checks, the user's scorer, the reward model and agreement."""
     samples: int = 1
     """The most answers to choose from before any rewriting, the original included."""
     stopping: Stopping | None = None
@@ -60,9 +60,11 @@ class Policy:
     token_budget: int | None = None
     seconds: float | None = None
     """When serving, the best answer so far is returned after this long."""
+    scorer: str | None = None
+    """The user's function that it was tuned to select by."""
 
     def files(self) -> assets.Files:
-        return {FILE: POLICY.dump_json(self, indent=2)}
+        return {FILE: POLICY.dump_json(self, indent=2, exclude=None if self.scorer else {"scorer"})}
 
     def describe(self) -> str:
         sampling = f"{'up to ' if self.stopping else ''}{self.samples} sample{'s' * (self.samples > 1)}"
@@ -91,7 +93,12 @@ def mode_policy(settings: SharpenSettings, champion: Policy | None = None) -> Po
     if settings.mode == "policy" and champion:
         # The policy was tuned without checks, but a prompt that comes with some is still selected by them.
         budget = settings.token_budget or champion.token_budget
-        return replace(champion, selector=settings.selector, token_budget=budget)
+        scorer = None if settings.selector else champion.scorer
+        # A rule that was fitted to the user's scorer means nothing for agreement's scores, or the reverse.
+        own = champion.selector == "own"
+        selector = settings.selector or ("own" if own else None)
+        stopping = champion.stopping if own == (selector == "own") else None
+        return replace(champion, selector=selector, scorer=scorer, stopping=stopping, token_budget=budget)
     if settings.mode == "compare_mrq":
         return plain
     if settings.mode == "best_of_n":

@@ -12,6 +12,7 @@ from strop.errors import InputError
 from strop.llm.chat import Message
 from strop.llm.client import concurrently
 from strop.release import assets
+from strop.reward.scorer import READING
 from strop.scoring.checks import parse_checks
 from strop.sharpen.candidates import Candidate
 from strop.sharpen.models import Toolkit
@@ -52,7 +53,9 @@ def sharpen_all(toolkit: Toolkit, tasks: Sequence[Task]) -> Iterator[Sharpening]
     if settings.mode == "compare_mrq" and any(len(task.outputs) < 2 for task in tasks):
         raise InputError("compare_mrq ranks answers that you give. Give each prompt at least two.")
     reward = toolkit.reward.version if toolkit.reward else None
-    versions = {"reward": reward, "policy": number, "chat": _identities(toolkit, policy)}
+    versions: dict[str, Any] = {"reward": reward, "policy": number, "chat": _identities(toolkit, policy)}
+    if policy.selector == "own" or (policy.selector in (None, "reward") and toolkit.settings.scorer.by):
+        versions["scorer"] = str(toolkit.scorer("own", policy.scorer).identity)
     similar = None
     if settings.similar and policy.steps:
         from strop.sharpen.similar import similar_answers
@@ -64,7 +67,7 @@ def sharpen_all(toolkit: Toolkit, tasks: Sequence[Task]) -> Iterator[Sharpening]
     recipe = (policy, versions, chat.max_tokens, chat.temperature, settings.review_tokens, settings.rubric)
 
     def work(task: Task) -> Sharpening:
-        with toolkit.scoring:
+        with READING:
             examples = similar(task.prompt) if similar else []
         prompt_id = task.prompt.id(store.goal_id)
         identifier = key(prompt_id, task.outputs, task.checks, examples, settings.preferences, *recipe)
@@ -73,7 +76,8 @@ def sharpen_all(toolkit: Toolkit, tasks: Sequence[Task]) -> Iterator[Sharpening]
         result = sharpen(task, policy, toolkit, examples=examples)
         if settings.save_improved and result.improved:
             save_outputs(store, task.prompt, [result.candidates[0], result.winner])
-        if settings.log_results and not result.winner.failure:
+        # One that could not be scored is tried again next time.
+        if settings.log_results and result.winner.score is not None:
             _log(store, identifier, prompt_id, result, versions, examples)
         return result
 

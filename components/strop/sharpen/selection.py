@@ -6,22 +6,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from strop.errors import InputError, ServiceError
-from strop.llm.chat import PromptTooLong
-from strop.llm.client import concurrently
-from strop.scoring import agreement, judge
-from strop.settings.sharpen import SelectorName
+from strop.scoring.scorer import EachAlone, Kind, Score, Scorer
 from strop.sharpen.candidates import Candidate
 from strop.sharpen.models import Toolkit
+from strop.sharpen.policy import Policy
 from strop.sharpen.tasks import Task
-
-# The reward model measures its own uncertainty. For the others, a lead this small is taken for noise.
-NOISE = {"checks": 0.0, "judge": 0.1, "agreement": 0.05, "logprob": 0.05}
 
 
 @dataclass(frozen=True)
 class Ranking:
     scores: dict[int, float]
-    """By position. A candidate that failed, or that the judge could not grade, has none."""
+    """By position. A candidate that failed, or that could not be scored, has none."""
     best: int = 0
     lead: float = 0.0
     """The best one's score over the original's."""
@@ -36,87 +31,46 @@ class Ranking:
         return np.array(list(self.scores.values()))
 
 
-def available(wanted: SelectorName | None, task: Task, toolkit: Toolkit) -> SelectorName:
-    """The selector that is wanted or, where it needs a reward model and there is none, one that does not."""
+def selecting(policy: Policy, task: Task, toolkit: Toolkit) -> Scorer[Task, Candidate]:
+    """The policy's selector or, where that needs a reward model and there is none, one that does not."""
+    wanted = policy.selector
     if wanted == "checks" and not task.checks:
         raise InputError(f"The prompt {task.prompt.text[:60]!r} has no checks to select by. Give it some.")
-    if wanted == "reward" and not toolkit.reward and toolkit.live:
-        raise ServiceError(
-            "The policy selects by the reward model, and none is in use. Roll the policy back."
-        )
-    if wanted and (wanted != "reward" or toolkit.reward):
-        return wanted
-    return "checks" if task.checks else "reward" if toolkit.reward else "agreement"
+    if wanted == "reward" and not toolkit.reward:
+        if toolkit.live:
+            raise ServiceError(
+                "The policy selects by the reward model, and none is in use. Roll the policy back."
+            )
+        wanted = None
+    at_hand: dict[Kind, object] = {
+        "checks": task.checks,
+        "own": policy.scorer or toolkit.settings.scorer.by,
+        "reward": toolkit.reward,
+        "agreement": True,
+    }
+    return toolkit.scorer(wanted or next(kind for kind, there in at_hand.items() if there), policy.scorer)
 
 
 @dataclass
 class Selector:
-    """Ranks one task's candidates as they grow in number, reading each text once."""
+    """Ranks one task's candidates as they grow in number, paying for each text once."""
 
-    name: SelectorName
+    scorer: Scorer[Task, Candidate]
     task: Task
-    toolkit: Toolkit
-    ratings: dict[str, judge.Rating | None] = field(default_factory=dict)
-    _rewards: dict[str, np.ndarray] = field(default_factory=dict)
+    known: dict[str, Score] = field(default_factory=dict)
 
     def rank(self, candidates: Sequence[Candidate]) -> Ranking:
         usable = {i: candidate for i, candidate in enumerate(candidates) if not candidate.failure}
-        if self.name == "judge":
-            self._rate([candidate.text for candidate in usable.values()])
-            usable = {i: candidate for i, candidate in usable.items() if self.ratings[candidate.text]}
-            if 0 not in usable and not candidates[0].failure:
-                raise ServiceError(
-                    "The judge gave the original no score. Set chat.judge_model to a stronger one."
-                )
-        if not usable:
+        settled = self.known if isinstance(self.scorer, EachAlone) else {}
+        if asked := [candidate for candidate in usable.values() if candidate.text not in settled]:
+            asked = list({c.text: c for c in asked}.values()) if settled is self.known else asked
+            self.known.update(zip((c.text for c in asked), self.scorer.score(self.task, asked), strict=True))
+        found = {i: self.known[candidate.text] for i, candidate in usable.items()}
+        scores = {i: score.value for i, score in found.items() if score.value is not None}
+        if not scores:
             return Ranking({})
-        members = dict(zip(usable, self._members(list(usable.values())), strict=True))
-        scores = {i: float(row.mean()) for i, row in members.items()}
         best = max(scores, key=scores.__getitem__)
         if 0 not in scores:
-            return Ranking(scores, best, np.inf)
-        gap = members[best] - members[0]
-        spread = float(gap.std(ddof=1)) if gap.size > 1 else NOISE[self.name]
-        return Ranking(scores, best, float(gap.mean()), spread)
-
-    def _members(self, candidates: list[Candidate]) -> np.ndarray:
-        """For each candidate, its score or the scores of the reward model's ensemble."""
-        texts, checks = [candidate.text for candidate in candidates], self.task.checks
-        match self.name:
-            case "reward":
-                return self._reward(texts)
-            case "checks":
-                return np.array([np.mean([check.passes(text) for check in checks]) for text in texts])
-            case "judge":
-                return np.array([rating.score for text in texts if (rating := self.ratings[text])])
-            case "agreement":
-                return agreement.signals(texts, np.zeros(len(texts))).mean(1)
-        if any(candidate.logprob is None for candidate in candidates):
-            raise InputError(
-                "An answer has no log-probability: it was given, or the server sends none. Use another selector."
-            )
-        return np.array([candidate.logprob for candidate in candidates])
-
-    def _reward(self, texts: list[str]) -> np.ndarray:
-        from strop.reward.model import Scores
-
-        model = self.toolkit.reward
-        assert model
-        if new := [text for text in dict.fromkeys(texts) if text not in self._rewards]:
-            with self.toolkit.scoring:
-                scores = model.score([(self.task.prompt.text, text) for text in new], self.toolkit.replay)
-            self._rewards |= zip(new, scores.members, strict=True)
-        return model.in_set(texts, Scores(np.array([self._rewards[text] for text in texts]))).members
-
-    def _rate(self, texts: list[str]) -> None:
-        new = [text for text in dict.fromkeys(texts) if text not in self.ratings]
-        found = concurrently(lambda text: rating(self.toolkit, self.task, text), new, len(texts) or 1)
-        self.ratings |= zip(new, found, strict=True)
-
-
-def rating(toolkit: Toolkit, task: Task, text: str) -> judge.Rating | None:
-    """None where the judge gives no verdict."""
-    try:
-        return judge.rate(toolkit.judge, task.prompt.text, text, toolkit.settings.sharpen.rubric)
-    except (judge.NoVerdict, PromptTooLong):
-        return None
+            # Anything beats an original that failed, and nothing is known to beat one that was not scored.
+            return Ranking(scores, best, 0.0 if 0 in usable else np.inf)
+        return Ranking(scores, best, scores[best] - scores[0], found[best].uncertainty)

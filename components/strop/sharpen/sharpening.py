@@ -11,7 +11,7 @@ from strop.llm.client import concurrently
 from strop.sharpen.candidates import SAMPLE, Candidate, generate
 from strop.sharpen.models import Toolkit
 from strop.sharpen.policy import Policy, Stopping
-from strop.sharpen.selection import Ranking, Selector, available
+from strop.sharpen.selection import Ranking, Selector, selecting
 from strop.sharpen.tasks import Task
 from strop.sharpen.templates import Example, rewrite_request
 
@@ -38,6 +38,12 @@ class Sharpening:
     @property
     def output(self) -> str:
         return self.winner.text
+
+    text = output
+
+    @property
+    def failure(self) -> str | None:
+        return self.winner.failure
 
     @property
     def improved(self) -> bool:
@@ -75,7 +81,9 @@ class _Search:
         self.task, self.policy, self.toolkit, self.max_tokens = task, policy, toolkit, max_tokens
         self.cancelled = cancelled
         self.deadline = time.monotonic() + policy.seconds if toolkit.live and policy.seconds else float("inf")
-        self.selector = Selector(available(policy.selector, task, toolkit), task, toolkit)
+        self.selector = Selector(selecting(policy, task, toolkit), task)
+        self.kind, self.name = self.selector.scorer.identity.kind, self.selector.scorer.identity.name
+        self.name = self.name if self.kind == "own" else self.kind
         self.candidates = [
             Candidate(text, failure=None if text.strip() else "It is empty.") for text in task.outputs
         ]
@@ -85,8 +93,8 @@ class _Search:
 
     def sample(self) -> None:
         stopping = self._stopping()
-        one_by_one = stopping or self.selector.name == "checks" or self.policy.token_budget
-        request = Request(self.task.prompt.chat(), self.max_tokens, logprobs=self.selector.name == "logprob")
+        one_by_one = stopping or self.kind in ("checks", "own") or self.policy.token_budget
+        request = Request(self.task.prompt.chat(), self.max_tokens, logprobs=self.kind == "logprob")
         while (drawn := len(self.candidates)) < self.policy.samples and not self._finished():
             if stopping and self.ranking.scores and stopping.reached(self.ranking.values, drawn):
                 return
@@ -116,35 +124,34 @@ class _Search:
                 return
 
     def result(self) -> Sharpening:
-        ratings = self.selector.ratings
+        known = self.selector.known
         scored = tuple(
             replace(
                 c,
                 score=self.ranking.scores.get(i),
-                review=r.feedback if (r := ratings.get(c.text)) else c.review,
+                review=(c.text in known and known[c.text].feedback) or c.review,
             )
             for i, c in enumerate(self.candidates)
         )
-        return Sharpening(
-            scored, self.ranking.winner, self.selector.name, self._reason(), self.tokens, self.seconds
-        )
+        return Sharpening(scored, self.ranking.winner, self.name, self._reason(), self.tokens, self.seconds)
 
     @property
     def tokens(self) -> int:
-        judging = sum(rating.tokens for rating in self.selector.ratings.values() if rating)
+        judging = sum(score.tokens for score in self.selector.known.values())
         return judging + sum(candidate.tokens for candidate in self.candidates)
 
     def _stopping(self) -> Stopping | None:
         """The policy's rule, unless it was fitted to the scores of another selector or reward model."""
         stopping, reward = self.policy.stopping, self.toolkit.reward
-        if not stopping or self.selector.name != ("reward" if stopping.reward_version else "agreement"):
+        unlearned = "own" if self.policy.selector == "own" else "agreement"
+        if not stopping or self.kind != ("reward" if stopping.reward_version else unlearned):
             return None
         return stopping if stopping.reward_version in (None, reward and reward.version) else None
 
     def _finished(self) -> bool:
         if not self.candidates:
             return False
-        perfect = self.selector.name == "checks" and 1 in self.ranking.scores.values()
+        perfect = self.kind in ("checks", "own") and 1 in self.ranking.scores.values()
         return perfect or self.tokens >= (self.policy.token_budget or float("inf")) or self._late()
 
     def _late(self) -> bool:
@@ -176,10 +183,12 @@ class _Search:
             return Candidate("", source, name, failure="The policy's time ran out.")
 
     def _reason(self) -> str:
-        ranking, name = self.ranking, self.selector.name
+        ranking, name = self.ranking, self.name
         best = f"Candidate {ranking.best + 1} ({self.candidates[ranking.best].source})"
         figures = f"by {ranking.lead:.2f} on {name}, with an uncertainty of {ranking.uncertainty:.2f}"
-        if not ranking.scores:
+        if 0 not in ranking.scores and not self.candidates[0].failure:
+            reason = f"The original stays. {self.selector.known[self.candidates[0].text].feedback}"
+        elif not ranking.scores:
             reason = f"Every candidate failed. {self.candidates[0].failure}"
         elif 0 not in ranking.scores:
             reason = f"{best} scored highest on {name}, and the original failed."
@@ -189,7 +198,7 @@ class _Search:
             reason = f"The original stays: {best.lower()} led only {figures}."
         else:
             reason = f"The original stays: nothing scored higher on {name}."
-        if not self.toolkit.reward and self.policy.selector in (None, "reward"):
+        if not self.toolkit.reward and self.policy.selector in (None, "reward") and self.kind != "own":
             reason += f" There is no reward model in use, so {name} chose."
         elif name == "reward" and self.policy.stopping and not self._stopping():
             reason += (

@@ -10,6 +10,7 @@ from strop.conversations.formats.rows import OTHER_NAMES, chat_messages
 from strop.conversations.records import Output, Prompt, Record, Split
 from strop.conversations.saving import save, unfit
 from strop.errors import InputError
+from strop.llm.chat import Message
 from strop.scoring.checks import CHECKS, Check, parse_checks
 from strop.store import Store
 
@@ -24,6 +25,13 @@ class Task:
     """Answers that it already has. The first is the original."""
     group_id: int = 0
     """Known once it is stored."""
+
+    @property
+    def text(self) -> str:
+        return self.prompt.text
+
+    def chat(self) -> Sequence[Message]:
+        return self.prompt.chat()
 
 
 def read_tasks(path: Path) -> list[Task]:

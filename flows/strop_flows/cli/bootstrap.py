@@ -26,6 +26,7 @@ def bootstrap(
     tournament: Flag = False,
     agent: str | None = None,
     limit: Limit = None,
+    by: str | None = None,
     options: Options = DEFAULTS,
 ) -> None:
     """Turn bare prompts into pairs.
@@ -36,13 +37,19 @@ def bootstrap(
         tournament: Sample nothing; have the judge give the stored outputs Elo ratings.
         agent: Only the stored prompts of this agent.
         limit: At most this many prompts.
+        by: Your own scorer, such as FILE.py:FUNCTION, to label with in place of checks or the judge.
     """
     from strop.sharpen import bootstrap as labelling
 
     if file and tournament:
         raise InputError("--tournament rates stored outputs. Store the file first with `strop import FILE`.")
+    if by and tournament:
+        raise InputError("--tournament is played by the judge. Leave out --by, or --tournament.")
     tasks = read_tasks(file) if file else []
-    with options.store(sharpen=given(samples=samples)) as store, traced(store, "bootstrap"):
+    with (
+        options.store(sharpen=given(samples=samples), scorer=given(by=by)) as store,
+        traced(store, "bootstrap"),
+    ):
         tasks = tasks or [
             task for task in stored_tasks(store, agent=agent) if (len(task.outputs) > 1) == tournament
         ]
@@ -53,7 +60,7 @@ def bootstrap(
     if options.json:
         return print_json(counts)
     print_table([name.replace("_", " ") for name in counts], [list(counts.values())])
-    if counts["no_verdict"]:
+    if counts["no_verdict"] and (tournament or not store.settings.scorer.by):
         console.print("The judge gave no verdict on some pairs. A stronger chat.judge_model would.")
     if any(counts.get(name) for name in ("pairs_by_checks", "pairs_by_judge", "matches")):
         print_next("strop run", options.goal)

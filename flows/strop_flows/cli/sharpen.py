@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from textwrap import indent, shorten
-from typing import Any
+from typing import Any, get_args
 
 from cyclopts import Parameter
 
@@ -38,7 +38,7 @@ class Method:
     """
     Args:
         mode: How to sharpen; by the champion policy unless set.
-        by: What picks the winner.
+        by: What picks the winner: reward, checks, judge, agreement, logprob, or your own FILE.py:FUNCTION.
         samples: Answers to choose from.
         template: A template to rewrite with, as NAME or NAME@MODEL; may be repeated.
         prefer: What you like in an answer, in words; may be repeated.
@@ -46,7 +46,7 @@ class Method:
     """
 
     mode: Mode | None = None
-    by: SelectorName | None = None
+    by: str | None = None
     samples: int | None = None
     template: Repeated = ()
     prefer: Repeated = ()
@@ -60,14 +60,16 @@ class Method:
             implied = "best_of_n"
         elif answers_given > 1:
             implied = "compare_mrq"
+        built_in = self.by is None or self.by in get_args(SelectorName)
         own = {
             "mode": self.mode or implied,
-            "selector": self.by,
+            "selector": self.by if built_in else "own",
             "samples": self.samples,
             "templates": [name for names in self.template for name in names.split(",")] or None,
             "preferences": self.prefer or None,
         }
-        return {"sharpen": given(**own), "chat": given(model=self.model)}
+        scorer = {} if built_in else {"by": self.by}
+        return {"sharpen": given(**own), "scorer": scorer, "chat": given(model=self.model)}
 
 
 METHOD = Method()

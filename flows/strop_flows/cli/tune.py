@@ -29,6 +29,7 @@ def tune(
     evaluate: Flag = False,
     template: Repeated = (),
     model: Repeated = (),
+    by: str | None = None,
     options: Options = DEFAULTS,
 ) -> None:
     """Learn which templates and how many samples pay.
@@ -39,6 +40,7 @@ def tune(
         evaluate: Tune nothing; compare the policy in use with other strategies on test prompts.
         template: Try only this template, or none; may be repeated.
         model: Also try this model for each template; may be repeated.
+        by: Your own scorer, such as FILE.py:FUNCTION. It grades, and also selects while there is no reward model.
     """
     if prompt and evaluate:
         raise InputError("Give --prompt or --evaluate, not both.")
@@ -46,7 +48,7 @@ def tune(
     names = (
         [name for listed in template for name in listed.split(",") if name != "none"] if template else None
     )
-    changes = {"sharpen": given(tune_templates=names, tune_models=model or None)}
+    changes = {"sharpen": given(tune_templates=names, tune_models=model or None), "scorer": given(by=by)}
     with options.store(**changes) as store:
         start_early(store.settings)
         save_tasks(store, tasks)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from strop.release.comparison import offer_for_review
 from strop.release.statistics import difference
 from strop.release.verdict import Constraint
 from strop.sharpen.models import Toolkit
 from strop.sharpen.policy import ONE_ANSWER, Policy, Step
-from strop.sharpen.results import save_outputs
-from strop.sharpen.tune.exam import Exam, Played, checkable_exam
+from strop.sharpen.tune.exam import Exam, programmatic_exam
 from strop.sharpen.tune.leaderboard import Standing, leaderboard, standing
 from strop.store import Store
 
@@ -26,8 +26,9 @@ def compare_strategies(store: Store, exam: Exam, policy: Policy) -> list[Standin
     """One answer, best-of-N for the policy's tokens, the five-template sweep, and the policy."""
     one, ours = exam.play(ONE_ANSWER), exam.play(policy)
     sweep = exam.play(sweep_policy(store))
-    if not exam.grader.verified:
-        offer_for_review(store, exam, ours, one)
+    if not exam.verified:
+        answers = zip((task.prompt for task in exam.tasks), ours.results, one.results, strict=True)
+        offer_for_review(store, answers, ("policy", "one answer"))
     rows = {
         "one answer": (one.truth, one.tokens),
         "best of N at equal tokens": at_equal_tokens(exam, ours.tokens.mean() / max(one.tokens.mean(), 1)),
@@ -48,22 +49,15 @@ def at_equal_tokens(exam: Exam, samples: float) -> tuple[np.ndarray, np.ndarray]
     return (1 - mix) * below.truth + mix * above.truth, (1 - mix) * below.tokens + mix * above.tokens
 
 
-def offer_for_review(store: Store, exam: Exam, first: Played, second: Played) -> None:
-    """Store both strategies' answers, unlabelled, so that people can compare them blind."""
-    for task, ours, theirs in zip(exam.tasks, first.results, second.results, strict=True):
-        if ours.output != theirs.output:
-            save_outputs(store, task.prompt, [ours.winner, theirs.winner])
-
-
 def reward_check(
     store: Store, candidate: "RewardModel", champion: "RewardModel | None"
 ) -> tuple[Sequence[Constraint], dict[str, Any]]:
-    """For the reward model's gate: its picks among live samples must not pass clearly fewer checks.
+    """For the reward model's gate: its picks among live samples must not score clearly lower.
 
-    Without checks or an LLM of the user's own it calls nothing, and shows the approver the last evaluation.
+    Without a program to grade, or an LLM of the user's own, it only shows the approver the last evaluation.
     """
     toolkit = Toolkit(store.settings, candidate, store)
-    exam = checkable_exam(store, toolkit, "test") if store.settings.chat.configured else None
+    exam = programmatic_exam(store, toolkit, "test") if store.settings.chat.configured else None
     if exam is None:
         return (), {
             f"last sharpening evaluation, {s.strategy}": f"{s.gain.percent(signed=True)} points, n={s.gain.n}"
@@ -73,10 +67,16 @@ def reward_check(
     picking = Policy("reward", store.settings.sharpen.samples)
     ours, one = exam.play(picking), exam.play(ONE_ANSWER)
     theirs = exam.play(picking, replace(toolkit, reward=champion)) if champion else one
-    lead, gain = (difference(ours.truth, other.truth, exam.groups) for other in (theirs, one))
-    detail = (
-        f"its best of {picking.samples} passes {lead.percent(signed=True)} points more checks than "
-        f"{'the champion’s' if champion else 'one answer'}, n={lead.n}"
+    known = exam.graded(ours.truth, theirs.truth, one.truth)
+    lead, gain = (
+        difference(ours.truth[known], other.truth[known], exam.groups[known]) for other in (theirs, one)
     )
-    notes = {"sharpening gain over one answer": f"{gain.percent(signed=True)} points, n={gain.n}"}
+    detail = (
+        f"its best of {picking.samples} scores {lead.percent(signed=True)} points on {exam.grader.identity.name} "
+        f"against {'the champion’s' if champion else 'one answer'}, n={lead.n}"
+    )
+    notes = {
+        "sharpening gain over one answer": f"{gain.percent(signed=True)} points, n={gain.n}"
+        + ("" if exam.verified else " (unverified)")
+    }
     return [Constraint("sharpens no worse", lead.high >= 0, detail)], notes

@@ -1,8 +1,8 @@
-"""Held-out prompts, and who grades the answers to them. Nothing may grade its own picks."""
+"""Held-out prompts, and the scorer that grades the answers to them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,40 +10,22 @@ from strop.conversations.records import Split
 from strop.errors import InputError
 from strop.llm.client import concurrently
 from strop.progress import progress
-from strop.release.verdict import MIN_GROUPS
-from strop.scoring.checks import passes
+from strop.release import gate
+from strop.release.comparison import Comparison, Example, Pair, Side, offer_for_review
+from strop.release.verdict import MIN_GROUPS, Evidence
+from strop.scoring.scorer import Identity, Kind, Scorer, grade, verified
 from strop.sharpen.candidates import Candidate
 from strop.sharpen.models import Toolkit
 from strop.sharpen.policy import Policy
-from strop.sharpen.selection import Selector, rating
+from strop.sharpen.selection import selecting
 from strop.sharpen.sharpening import Sharpening, sharpen
 from strop.sharpen.tasks import Task, stored_tasks
 from strop.store import Store
 
 
 @dataclass(frozen=True)
-class Grader:
-    name: Literal["checks", "judge", "reward"]
-    verified: bool
-    toolkit: Toolkit
-
-    def grade(self, task: Task, candidate: Candidate) -> float:
-        """From 0 to 1, or NaN where the judge gives no verdict. A failed generation gets 0."""
-        if candidate.failure:
-            return 0.0
-        if self.name == "checks":
-            return float(passes(task.checks, candidate.text))
-        if self.name == "judge":
-            found = rating(self.toolkit, task, candidate.text)
-            return found.score if found else np.nan
-        from strop.reward.model import probability
-
-        return float(probability(Selector("reward", task, self.toolkit).rank([candidate]).values)[0])
-
-
-@dataclass(frozen=True)
 class Played:
-    """How one strategy did on each task."""
+    """How one strategy did on each task. An answer that could not be graded has NaN."""
 
     results: Sequence[Sharpening]
     truth: np.ndarray
@@ -56,55 +38,104 @@ class Played:
 @dataclass(frozen=True)
 class Exam:
     tasks: Sequence[Task]
-    grader: Grader
+    grader: Scorer[Task, Candidate | Sharpening]
+    toolkit: Toolkit
 
     @property
     def groups(self) -> np.ndarray:
         return np.array([task.group_id for task in self.tasks])
 
-    def play(self, policy: Policy, toolkit: Toolkit | None = None) -> Played:
+    @property
+    def base(self) -> Policy:
+        """One answer, under the selector that a policy gets: the reward model if there is one, so that the user's
+        scorer is left to verify."""
+        settings = self.toolkit.settings
+        own = settings.sharpen.selector == "own" or (settings.scorer.by and not self.toolkit.reward)
+        if own:
+            return Policy("own", scorer=settings.scorer.shareable)
+        return Policy("reward" if self.toolkit.reward else "agreement")
+
+    @property
+    def verified(self) -> bool:
+        return verified(self.grader.identity, self.selectors(replace(self.base, samples=2)))
+
+    def selectors(self, *policies: Policy) -> list[Identity]:
+        """The scorers that choose among answers under these policies."""
+        choosing = [self._filled(policy) for policy in policies if policy.samples > 1 or policy.steps]
+        return [selecting(policy, Task(self.tasks[0].prompt), self.toolkit).identity for policy in choosing]
+
+    def side(self, policy: Policy, toolkit: Toolkit | None = None) -> Side[Task, Sharpening]:
         """The checks are held back from whatever selects."""
-        kit = toolkit or self.grader.toolkit
-        return self.sit(lambda task: sharpen(task.prompt, policy, kit), policy.describe())
+        return lambda task, _: sharpen(task.prompt, self._filled(policy), toolkit or self.toolkit)
 
-    def sit(self, answer: Callable[[Task], Sharpening], description: str) -> Played:
+    def truth(self, task: Task, answer: Candidate | Sharpening) -> float:
+        value = grade(self.grader, task, answer).value
+        return np.nan if value is None else value
+
+    def play(self, policy: Policy, toolkit: Toolkit | None = None) -> Played:
+        answer = self.side(policy, toolkit)
+
         def work(task: Task) -> tuple[Sharpening, float]:
-            result = answer(task)
-            return result, self.grader.grade(task, result.winner)
+            result = answer(task, 0)
+            return result, self.truth(task, result)
 
-        graded = concurrently(work, self.tasks, self.grader.toolkit.settings.chat.concurrency)
-        results, truth = zip(*progress(graded, description.capitalize(), len(self.tasks)), strict=True)
+        done = concurrently(work, self.tasks, self.toolkit.settings.chat.concurrency)
+        results, truth = zip(*progress(done, policy.describe().capitalize(), len(self.tasks)), strict=True)
         return Played(results, np.array(truth))
+
+    def compare(
+        self,
+        store: Store,
+        asset: str,
+        sides: Sequence[Side[Task, Sharpening]],
+        selectors: Sequence[Identity],
+        margin: float = 0.0,
+    ) -> tuple[Evidence, list[Pair[Task, Sharpening]]]:
+        """The gate's evidence for the first side over the second, with the tokens that each spent."""
+        comparison = Comparison(sides[0], sides[1], self.grader, selectors, store.settings.chat.concurrency)
+        examples = [Example(task, task.prompt, task.group_id) for task in self.tasks]
+        evidence, pairs = comparison.run(examples, gate.next_alpha(store, asset), margin=margin)
+        if not evidence.verified:
+            answers = ((pair.example.prompt, pair.candidate, pair.incumbent) for pair in pairs)
+            offer_for_review(store, answers, (f"new {asset}", f"earlier {asset}"))
+        ours, theirs = np.mean([(pair.candidate.tokens, pair.incumbent.tokens) for pair in pairs], axis=0)
+        costs = {"tokens": round(ours), "tokens before": round(theirs)}
+        return replace(evidence, notes=costs | evidence.notes), pairs
+
+    def graded(self, *truths: np.ndarray) -> np.ndarray:
+        """Which tasks have a grade in every one of these."""
+        known = ~np.isnan(np.column_stack(truths)).any(1)
+        if known.mean() < 0.5:
+            remedy = (
+                "Mend it"
+                if self.grader.identity.kind == "own"
+                else "Set chat.judge_model to a stronger model"
+            )
+            raise InputError(
+                f"The scorer {self.grader.identity.name} gave no verdict on most answers. {remedy}."
+            )
+        return known
+
+    def _filled(self, policy: Policy) -> Policy:
+        return policy if policy.selector else replace(policy, selector=self.base.selector)
 
 
 def record_replies(policy: Policy, store: Store, tasks: Sequence[Task]) -> None:
     """Make the calls that playing a policy will make, so that it finds their replies recorded."""
-    toolkit = Toolkit.of(store)
-    list(
-        concurrently(
-            lambda task: sharpen(task.prompt, policy, toolkit), tasks, store.settings.chat.concurrency
-        )
-    )
+    answer = partial(sharpen, policy=policy, toolkit=Toolkit.of(store))
+    list(concurrently(answer, [task.prompt for task in tasks], store.settings.chat.concurrency))
 
 
-def graded(*truths: np.ndarray) -> np.ndarray:
-    """Which tasks have a grade in every one of these."""
-    known = ~np.isnan(np.column_stack(truths)).any(1)
-    if known.mean() < 0.5:
-        raise InputError(
-            "The judge gave no verdict on most answers. Set chat.judge_model to a stronger model."
-        )
-    return known
-
-
-def checkable_exam(store: Store, toolkit: Toolkit, split: Split) -> Exam | None:
-    tasks = stored_tasks(store, split, limit=store.settings.sharpen.held_out, checkable=True)
-    return Exam(tasks, Grader("checks", True, toolkit)) if len(tasks) >= MIN_GROUPS else None
+def programmatic_exam(store: Store, toolkit: Toolkit, split: Split) -> Exam | None:
+    """Graded by the user's scorer, or else by the prompts' checks."""
+    kind: Kind = "own" if store.settings.scorer.by else "checks"
+    tasks = stored_tasks(store, split, limit=store.settings.sharpen.held_out, checkable=kind == "checks")
+    return Exam(tasks, toolkit.scorer(kind, grading=True), toolkit) if len(tasks) >= MIN_GROUPS else None
 
 
 def held_out_exam(store: Store, toolkit: Toolkit, split: Split) -> Exam:
-    """Graded by checks; else by `chat.judge_model`; else, unverified, by the reward model that selects."""
-    if exam := checkable_exam(store, toolkit, split):
+    """Graded by a program; else by `chat.judge_model`; else, unverified, by the reward model that selects."""
+    if exam := programmatic_exam(store, toolkit, split):
         return exam
     tasks = stored_tasks(store, split, limit=store.settings.sharpen.held_out)
     if len(tasks) < MIN_GROUPS:
@@ -112,19 +143,10 @@ def held_out_exam(store: Store, toolkit: Toolkit, split: Split) -> Exam:
             f"The goal {store.settings.goal} has {len(tasks)} {split} prompts, and this needs {MIN_GROUPS}; about "
             "100 prompts in all give that. Add some with `strop tune FILE` or `strop bootstrap FILE`."
         )
-    if store.settings.chat.judge_model:
-        return Exam(tasks, Grader("judge", not (toolkit.reward and _taught_by_judge(store)), toolkit))
-    if toolkit.reward:
-        return Exam(tasks, Grader("reward", False, toolkit))
-    raise InputError(
-        "Nothing can grade the answers. Give the prompts checks, set chat.judge_model, or promote a reward model."
-    )
-
-
-def _taught_by_judge(store: Store) -> bool:
-    """A judge whose labels trained the reward model has had a part in its picks."""
-    sql = """select 1 from outputs o join prompts p on p.id = prompt_id
-             where goal_id = %s and (o.elo is not null and elo_origin = 'judge'
-                or exists (select from pairs where output_a = o.id and origin = 'judge')
-                or exists (select from ratings where output_id = o.id and origin = 'judge')) limit 1"""
-    return bool(store.query(sql, [store.goal_id]))
+    if not (store.settings.chat.judge_model or toolkit.reward):
+        raise InputError(
+            "Nothing can grade the answers. Give a scorer with --by, give the prompts checks, set "
+            "chat.judge_model, or promote a reward model."
+        )
+    kind: Kind = "judge" if store.settings.chat.judge_model else "reward"
+    return Exam(tasks, toolkit.scorer(kind, grading=True), toolkit)

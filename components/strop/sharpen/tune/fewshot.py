@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from strop.conversations.records import Prompt
 from strop.errors import InputError, StropError
+from strop.labels.origins import teachers
 from strop.labels.winners import winners
+from strop.llm.client import concurrently
 from strop.release import assets, gate, texts
+from strop.release.comparison import Side
 from strop.release.gate import Attempt
-from strop.release.verdict import Evidence
-from strop.scoring.checks import passes
+from strop.scoring.scorer import Kind
 from strop.sharpen.candidates import Candidate
 from strop.sharpen.models import Toolkit
-from strop.sharpen.policy import ONE_ANSWER
+from strop.sharpen.policy import Policy
 from strop.sharpen.selection import Selector
-from strop.sharpen.sharpening import sharpen
+from strop.sharpen.sharpening import Sharpening, sharpen
 from strop.sharpen.tasks import Task, stored_tasks
-from strop.sharpen.tune.evaluation import offer_for_review
-from strop.sharpen.tune.exam import Exam, Played, graded, held_out_exam
+from strop.sharpen.tune.exam import held_out_exam
 from strop.store import Store
 from strop_prompts import render
 
@@ -34,38 +34,35 @@ def tune_prompt(store: Store, toolkit: Toolkit, run_id: str) -> Attempt | None:
     validation, test = (held_out_exam(store, toolkit, split) for split in ("validation", "test"))
     champion = assets.champion(store, NAME)
     before = texts.version_text(store, champion) if champion else ""
-    text = render("llm/examples", examples=_demonstrations(store, toolkit))
+    kind: Kind = "own" if store.settings.scorer.by else "reward" if toolkit.reward else "judge"
+    text = render("llm/examples", examples=_demonstrations(store, toolkit, kind))
     if text == before:
         return None
-    lead = np.nanmean(_answer(validation, text).truth - _answer(validation, before).truth)
-    ours, theirs = _answer(test, text), _answer(test, before)
-    if not test.grader.verified:
-        offer_for_review(store, test, ours, theirs)
-    known = graded(ours.truth, theirs.truth)
-    evidence = Evidence(
-        ours.truth[known],
-        theirs.truth[known],
-        test.groups[known],
-        against="the champion" if champion else "no examples",
-        verified=test.grader.verified,
-        screened_out=bool(lead <= 0),
-        notes={"tokens": round(ours.tokens.mean()), "tokens before": round(theirs.tokens.mean())},
+    sides = [_answering(toolkit, system) for system in (text, before)]
+    gaps = concurrently(
+        lambda task: np.subtract(*(validation.truth(task, side(task, 0)) for side in sides)),
+        validation.tasks,
+        store.settings.chat.concurrency,
     )
+    screened_out = bool(np.nanmean(list(gaps)) <= 0)
+    # The examples were chosen by that scorer, or by the labels that it gave.
+    chooser = replace(toolkit.scorer(kind).identity, teachers=teachers(store))
+    evidence, _ = test.compare(store, NAME, sides, [chooser])
+    against = "the champion" if champion else "no examples"
+    evidence = replace(evidence, against=against, screened_out=screened_out)
     version = texts.register_text(store, NAME, text, before, run_id)
     return gate.submit(store, version, champion.number if champion else None, evidence)
 
 
-def _answer(exam: Exam, system: str) -> Played:
-    """One answer to each task, with this system text in front."""
-
-    def prompt(task: Task) -> Prompt:
-        front = [{"role": "system", "content": system}] if system else []
-        return replace(task.prompt, messages=(*front, *task.prompt.chat()))
-
-    return exam.sit(lambda task: sharpen(prompt(task), ONE_ANSWER, exam.grader.toolkit), "answering")
+def _answering(toolkit: Toolkit, system: str) -> Side[Task, Sharpening]:
+    """One answer, with this system text in front."""
+    front = [{"role": "system", "content": system}] if system else []
+    return lambda task, _: sharpen(
+        replace(task.prompt, messages=(*front, *task.chat())), Policy("agreement"), toolkit
+    )
 
 
-def _demonstrations(store: Store, toolkit: Toolkit) -> list[Any]:
+def _demonstrations(store: Store, toolkit: Toolkit, kind: Kind) -> list[Any]:
     """The LLM's own answers where they are as good as a prompt's winner, and winners for the rest."""
     import dspy
 
@@ -78,15 +75,15 @@ def _demonstrations(store: Store, toolkit: Toolkit) -> list[Any]:
         raise InputError(
             "There are no preferred outputs to learn from. Run `strop import` or `strop bootstrap`."
         )
-    checks = {task.prompt.text: task.checks for task in stored_tasks(store, "train", checkable=True)}
+    tasks = {w.prompt.text: Task(w.prompt) for w in best}
+    tasks |= {task.text: task for task in stored_tasks(store, "train", checkable=True)}
 
     def as_good(example: Any, prediction: Any, trace: Any = None) -> bool:
+        task, answers = tasks[example.task], [Candidate(prediction.answer), Candidate(example.answer)]
         if not prediction.answer:
             return False
-        if example.task in checks:
-            return passes(checks[example.task], prediction.answer)
-        selector = Selector("reward" if toolkit.reward else "judge", Task(Prompt(example.task)), toolkit)
-        return selector.rank([Candidate(prediction.answer), Candidate(example.answer)]).best == 0
+        ranking = Selector(toolkit.scorer("checks" if task.checks else kind), task).rank(answers)
+        return ranking.scores.get(0, -np.inf) >= (1 if task.checks else ranking.scores.get(1, np.inf))
 
     class Answer(dspy.Module):
         def __init__(self) -> None:

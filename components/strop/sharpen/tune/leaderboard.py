@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from strop.release import tracking
 from strop.release.statistics import Estimate, difference, estimate
-from strop.sharpen.tune.exam import Exam, graded
+from strop.sharpen.tune.exam import Exam
 from strop.store import Store
 
 Report = Literal["leaderboard", "evaluation"]
@@ -45,26 +45,27 @@ def standing(
     model: str | None = None,
 ) -> Standing:
     """`one` is the score of a single answer to each of the exam's tasks."""
-    known, grader = graded(truth, one), exam.grader
+    known, grader = exam.graded(truth, one), exam.grader.identity
     groups = exam.groups[known]
     return Standing(
         strategy,
-        model or grader.toolkit.settings.chat.model,
+        model or exam.toolkit.settings.chat.model,
         estimate(truth[known], groups),
         difference(truth[known], one[known], groups),
         float(tokens[known].mean()),
-        grader.name,
-        grader.verified,
+        grader.name if grader.kind == "own" else grader.kind,
+        exam.verified,
     )
 
 
 def grading_note(standings: Sequence[Standing]) -> str:
-    grader = {"checks": "the prompts' checks", "judge": "the judge", "reward": "the reward model"}
+    known = {"checks": "the prompts' checks", "judge": "the judge", "reward": "the reward model"}
     first = standings[0]
+    grader = known.get(first.graded_by, f"your scorer {first.graded_by}")
     if first.verified:
-        return f"Graded by {grader[first.graded_by]}, which took no part in selection."
+        return f"Graded by {grader}, which took no part in selection."
     return (
-        f"Unverified: graded by {grader[first.graded_by]}, which had a part in selection. "
+        f"Unverified: graded by {grader}, which had a part in selection. "
         "Review the answers blind on the Compare page (`strop up`), or give the prompts checks."
     )
 

@@ -9,15 +9,14 @@ from strop.progress import progress
 from strop.release import assets, gate, registry
 from strop.release.gate import Attempt
 from strop.release.statistics import estimate
-from strop.release.verdict import Constraint, Evidence
+from strop.release.verdict import Constraint
 from strop.sharpen.models import Toolkit
 from strop.sharpen.policy import ONE_ANSWER, Policy, Step, stored_policy
-from strop.sharpen.selection import Selector, available
-from strop.sharpen.sharpening import sharpen
+from strop.sharpen.selection import Selector, selecting
+from strop.sharpen.sharpening import Sharpening, sharpen
 from strop.sharpen.tasks import Task
 from strop.sharpen.templates import template_files
-from strop.sharpen.tune.evaluation import offer_for_review
-from strop.sharpen.tune.exam import Exam, Played, graded, held_out_exam
+from strop.sharpen.tune.exam import Exam, held_out_exam
 from strop.sharpen.tune.leaderboard import Standing, standing
 from strop.sharpen.tune.stopping import Paths, Pool, fit_sampling, trace_paths, useful_samples
 from strop.store import Store
@@ -39,10 +38,9 @@ class Tuned:
 
 def learn_policy(store: Store, toolkit: Toolkit) -> Tuned:
     exam, settings = held_out_exam(store, toolkit, "validation"), store.settings.sharpen
-    selector = available(None, Task(exam.tasks[0].prompt), toolkit)
-    base = Policy(selector, token_budget=settings.token_budget)
+    base = replace(exam.base, token_budget=settings.token_budget)
     exam, paths = _sample_paths(exam, replace(base, samples=settings.most_samples))
-    version = toolkit.reward.version if toolkit.reward else None
+    version = toolkit.reward.version if toolkit.reward and base.selector == "reward" else None
     samples, stopping = fit_sampling(paths, settings.token_share, version)
 
     one = paths.outcome(1)[0]
@@ -78,27 +76,23 @@ def gate_policy(store: Store, toolkit: Toolkit, policy: Policy, run_id: str) -> 
     margin = store.settings.sharpen.margin if ours.tokens.mean() <= SAVING * theirs.tokens.mean() else 0.0
     screened_out = bool(np.nanmean(ours.truth - theirs.truth) <= -margin)
 
-    ours, theirs = test.play(policy), test.play(incumbent)
-    if not test.grader.verified:
-        offer_for_review(store, test, ours, theirs)
-    known = graded(ours.truth, theirs.truth)
-    constraints = [_latency(ours, store.settings.serve.sharpen_seconds)]
-    costs = {"tokens": round(ours.tokens.mean()), "tokens before": round(theirs.tokens.mean())}
+    sides = test.side(policy), test.side(incumbent)
+    evidence, pairs = test.compare(
+        store, assets.POLICY.name, sides, test.selectors(policy, incumbent), margin
+    )
+    constraints = [_latency([pair.candidate for pair in pairs], store.settings.serve.sharpen_seconds)]
     if margin:
-        saves = estimate(theirs.tokens - ours.tokens, test.groups, bounds=None).low > 0
+        saved = [pair.incumbent.tokens - pair.candidate.tokens for pair in pairs]
+        detail = f"{evidence.notes['tokens']} for each prompt, against {evidence.notes['tokens before']}"
         constraints.append(
-            Constraint("saves tokens", saves, "{} for each prompt, against {}".format(*costs.values()))
+            Constraint("saves tokens", estimate(saved, evidence.groups, bounds=None).low > 0, detail)
         )
-    evidence = Evidence(
-        ours.truth[known],
-        theirs.truth[known],
-        test.groups[known],
+    evidence = replace(
+        evidence,
         against="the champion" if champion else "one answer",
-        constraints=tuple(constraints),
-        verified=test.grader.verified,
+        constraints=(*constraints, *evidence.constraints),
         screened_out=screened_out,
-        margin=margin,
-        notes=costs | {"policy": policy.describe(), "graded by": test.grader.name},
+        notes=evidence.notes | {"policy": policy.describe()},
     )
     version = registry.register(store, assets.POLICY, policy.files(), run_id, {"summary": policy.describe()})
     return gate.submit(store, version, champion, evidence)
@@ -106,22 +100,22 @@ def gate_policy(store: Store, toolkit: Toolkit, policy: Policy, run_id: str) -> 
 
 def _sample_paths(exam: Exam, sampling: Policy) -> tuple[Exam, Paths]:
     """Draw and grade every sample. The exam that comes back lacks the tasks that could not be graded."""
-    toolkit = exam.grader.toolkit
+    toolkit = exam.toolkit
 
     def draw(task: Task) -> Pool:
-        candidates = sharpen(task.prompt, replace(sampling, token_budget=None), toolkit).candidates
-        selector = Selector(sampling.selector or "agreement", Task(task.prompt), toolkit)
-        return Pool(selector, candidates, [exam.grader.grade(task, candidate) for candidate in candidates])
+        candidates = sharpen(task.prompt, Policy("agreement", sampling.samples), toolkit).candidates
+        selector = Selector(selecting(sampling, task, toolkit), task)
+        return Pool(selector, candidates, [exam.truth(task, candidate) for candidate in candidates])
 
     drawn = concurrently(draw, exam.tasks, toolkit.settings.chat.concurrency)
     pools = list(progress(drawn, "Sampling", len(exam.tasks)))
-    kept = np.flatnonzero(graded(np.array([pool.truth for pool in pools]))).tolist()
+    kept = np.flatnonzero(exam.graded(np.array([pool.truth for pool in pools]))).tolist()
     return replace(exam, tasks=[exam.tasks[i] for i in kept]), trace_paths([pools[i] for i in kept])
 
 
 def _paying_steps(exam: Exam, base: Policy, bar: float) -> tuple[tuple[Step, ...], list[Standing]]:
     """Try each template on each model, and keep those whose gain is real and above `bar` for each token."""
-    settings = exam.grader.toolkit.settings.sharpen
+    settings = exam.toolkit.settings.sharpen
     names = template_files(settings) if settings.tune_templates is None else settings.tune_templates
     screening = replace(exam, tasks=exam.tasks[:SCREENING_PROMPTS])
     stages = [(stage, stage.play(base)) for stage in (screening, exam)]
@@ -143,7 +137,7 @@ def _paying_steps(exam: Exam, base: Policy, bar: float) -> tuple[tuple[Step, ...
     return tuple(sorted(best.values(), key=lambda step: -rates[step])[:MOST_STEPS]), standings
 
 
-def _latency(played: Played, limit: float) -> Constraint:
-    added = np.quantile([result.seconds - result.candidates[0].seconds for result in played.results], 0.9)
+def _latency(results: list[Sharpening], limit: float) -> Constraint:
+    added = np.quantile([result.seconds - result.candidates[0].seconds for result in results], 0.9)
     detail = f"nine prompts in ten wait at most {added:.1f} s more, and serve.sharpen_seconds is {limit:g}"
     return Constraint("latency", bool(added <= limit), detail)

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from strop.errors import InputError
@@ -44,3 +46,18 @@ def test_a_row_without_a_prompt_is_named(tmp_path):
     (tmp_path / "a.jsonl").write_text('{"prompt": "Hi"}\n{"text": "Ho"}\n')
     with pytest.raises(InputError, match=r"a\.jsonl, row 2: it has no prompt"):
         read_tasks(tmp_path / "a.jsonl")
+
+
+def test_a_json_schema_is_checked_and_nothing_is_fetched_for_it():
+    schema = {"type": "object", "required": ["cups"], "properties": {"cups": {"type": "integer"}}}
+    for given in ({"type": "json_schema", "value": schema}, f"json_schema={json.dumps(schema)}"):
+        (check,) = parse_checks([given], "")
+        assert [check.passes(text) for text in ('{"cups": 2}', '{"cups": "two"}', "two")] == [
+            True,
+            False,
+            False,
+        ]
+    with pytest.raises(InputError, match="needs a JSON Schema"):
+        parse_checks(['json_schema={"type": "teapot"}'], "")
+    with pytest.raises(InputError, match="Inline it"):
+        parse_checks(['json_schema={"$ref": "other.json"}'], "")[0].passes("{}")
