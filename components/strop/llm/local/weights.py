@@ -9,7 +9,7 @@ from typing import Any
 
 from strop.errors import ServiceError
 
-FILES = ["*.json", "model*.safetensors", "*.txt", "*.jinja", "tokenizer.model"]
+FILES = ["*.json", "model*.safetensors", "?_*/model.safetensors", "*.txt", "*.jinja", "tokenizer.model"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Checkpoint:
                     digest.update(file.read(1024))
         return digest.hexdigest()[:16]
 
-    def config(self, name: str = "config.json") -> dict[str, Any]:
+    def config(self, name: str = "config.json") -> Any:
         """One of the model's JSON files; empty if it has none of that name."""
         path = self.folder / name
         return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
@@ -41,23 +41,29 @@ class Checkpoint:
     def backbone(self) -> Any:
         from transformers import AutoModel
 
-        return self._load(AutoModel)
+        return AutoModel.from_pretrained(self.folder, **_loading()).to(device()).eval()
 
     def language_model(self) -> Any:
         from transformers import AutoModelForCausalLM
 
-        return self._load(AutoModelForCausalLM)
+        return AutoModelForCausalLM.from_pretrained(self.folder, **_loading()).to(device()).eval()
 
-    def _load(self, auto_class: Any) -> Any:
-        import torch
-        from transformers.utils import logging
+    def sentence_model(self) -> Any:
+        from sentence_transformers import SentenceTransformer
 
-        logging.disable_progress_bar()
-        logging.set_verbosity_error()
-        # bfloat16 is about three times faster where the hardware has it, and ten times slower elsewhere.
-        native = torch.cuda.is_available() or torch.cpu._is_avx512_bf16_supported()
-        dtype = torch.bfloat16 if native else torch.float32
-        return auto_class.from_pretrained(self.folder, dtype=dtype, use_safetensors=True).to(device()).eval()
+        return SentenceTransformer(str(self.folder), device=device(), model_kwargs=_loading()).eval()
+
+
+def _loading() -> dict[str, Any]:
+    """Quieten transformers, and give the options that every model loads with."""
+    import torch
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    logging.set_verbosity_error()
+    # bfloat16 is about three times faster where the hardware has it, and ten times slower elsewhere.
+    native = torch.cuda.is_available() or torch.cpu.get_capabilities().get("avx512_bf16")
+    return {"dtype": torch.bfloat16 if native else torch.float32, "use_safetensors": True}
 
 
 def device() -> str:
@@ -78,6 +84,11 @@ def checkpoint(name: str) -> Checkpoint:
         cached = Checkpoint(Path(config).parent)
         shards = cached.config("model.safetensors.index.json").get("weight_map", {}).values()
         needed = {"tokenizer_config.json", *(shards or ["model.safetensors"])}
+        needed |= {
+            f"{m['path']}/model.safetensors"
+            for m in cached.config("modules.json")
+            if m["type"].endswith("Dense")
+        }
         if all((cached.folder / file).exists() for file in needed):
             return cached
     try:

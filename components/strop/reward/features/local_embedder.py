@@ -1,12 +1,13 @@
 """A sentence embedder in this process, in batches by token count."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from strop.llm.local.weights import checkpoint
+from strop.store import key
 
 MAX_PIECES = 32
 
@@ -14,47 +15,81 @@ MAX_PIECES = 32
 class LocalEmbedder:
     def __init__(self, name: str) -> None:
         self.weights = checkpoint(name)
-        self.first_token = bool(self.weights.config("1_Pooling/config.json").get("pooling_mode_cls_token"))
-        self.identity = f"embedding/1 {self.weights.digest} {'first' if self.first_token else 'mean'}"
+        config = self.weights.config
+        options = config("config_sentence_transformers.json")
+        prompts = options.get("prompts", {})
+        names = (options.get("default_prompt_name"), "document", "passage")
+        self.prefix: str = next((prompts[name] for name in names if prompts.get(name)), "")
+        steps = [
+            config(f"{step['path']}/config.json")
+            for step in config("modules.json")[1:]
+            if not step["type"].endswith("Normalize")
+        ]
+        # An encoder that only pools has the identity that stored reward models know it by.
+        decoder = "num_key_value_heads" in config() or "CausalLM" in str(config().get("architectures"))
+        pooling = (
+            None if decoder or self.prefix or len(steps) > 1 else _plain(config("1_Pooling/config.json"))
+        )
+        self.identity = f"embedding/1 {self.weights.digest} {pooling or key(steps, self.prefix)}"
+        self._window = config("sentence_bert_config.json").get("max_seq_length", pooling and 512)
 
     def probes(self) -> np.ndarray:
         """None are needed: the identity holds a digest of the weights."""
         return np.empty((0, 0))
 
     @cached_property
-    def _parts(self) -> tuple[Any, Any]:
-        return self.weights.tokenizer(), self.weights.backbone()
+    def _model(self) -> Any:
+        model = self.weights.sentence_model()
+        for step in list(model)[1:]:
+            step.float()
+        return model
 
     def encode(self, texts: list[str]) -> np.ndarray:
         """A text longer than the model's window is read in pieces, weighted by their length."""
+        tokenizer = self._model.tokenizer
+        empty = tokenizer.encode("")
+        opening = tokenizer("a", return_special_tokens_mask=True).special_tokens_mask.index(0)
+        before, after = empty[:opening], empty[opening:]
+        prefix = tokenizer.encode(self.prefix, add_special_tokens=False)
+        size = (self._window or self._model.max_seq_length) - len(empty) - len(prefix)
+        pieces = []
+        whole = tokenizer([self.prefix + text for text in texts], add_special_tokens=False, verbose=False)
+        for owner, tokens in enumerate(whole.input_ids):
+            head, body = before + tokens[: len(prefix)], tokens[len(prefix) :]
+            starts = np.arange(0, max(len(body), 1), size)
+            spread = np.linspace(0, len(starts) - 1, min(len(starts), MAX_PIECES)).astype(int)
+            pieces += [(owner, head + body[start : start + size] + after) for start in starts[spread]]
+
+        sums = np.zeros((len(texts), self._model.get_embedding_dimension()), dtype=np.float32)
+        for batch in _batches(pieces, 16384 if self._model.device.type == "cuda" else 1024):
+            owners, rows = zip(*batch, strict=True)
+            np.add.at(sums, list(owners), self._weighted(rows, len(before + prefix) if prefix else 0))
+        return sums
+
+    def _weighted(self, rows: Sequence[list[int]], prompt_length: int) -> np.ndarray:
+        """Each piece's vector, times its length. Pooling is in full precision, whatever the transformer's is."""
         import torch
 
-        tokenizer, model = self._parts
-        window = self.weights.config("sentence_bert_config.json").get("max_seq_length", 512)
-        empty = tokenizer.encode("")
-        before, after = empty[:1], empty[1:]
-        size = window - len(empty)
-        pieces = []
-        for owner, tokens in enumerate(tokenizer(texts, add_special_tokens=False, verbose=False).input_ids):
-            starts = np.arange(0, max(len(tokens), 1), size)
-            spread = np.linspace(0, len(starts) - 1, min(len(starts), MAX_PIECES)).astype(int)
-            pieces += [(owner, before + tokens[start : start + size] + after) for start in starts[spread]]
+        transformer, *steps = self._model
+        lengths = torch.tensor([len(row) for row in rows], device=self._model.device)
+        width = int(lengths.max())
+        ids = lengths.new_tensor([row + [0] * (width - len(row)) for row in rows])
+        mask = torch.arange(width, device=ids.device) < lengths[:, None]
+        with torch.inference_mode():
+            found = transformer({"input_ids": ids, "attention_mask": mask.long()})
+            found |= {"token_embeddings": found["token_embeddings"].float(), "prompt_length": prompt_length}
+            for step in steps:
+                found = found if type(step).__name__ == "Normalize" else step(found)
+        return (found["sentence_embedding"] * lengths[:, None]).cpu().numpy()
 
-        sums = np.zeros((len(texts), model.config.hidden_size), dtype=np.float32)
-        for batch in _batches(pieces, 16384 if model.device.type == "cuda" else 1024):
-            lengths = torch.tensor([len(tokens) for _, tokens in batch], device=model.device)
-            width = int(lengths.max())
-            mask = torch.arange(width, device=model.device) < lengths[:, None]
-            ids = torch.tensor(
-                [tokens + [0] * (width - len(tokens)) for _, tokens in batch], device=model.device
-            )
-            with torch.inference_mode():
-                states = model(input_ids=ids, attention_mask=mask).last_hidden_state.float()
-            pooled = (
-                states[:, 0] * lengths[:, None] if self.first_token else (states * mask[..., None]).sum(1)
-            )
-            np.add.at(sums, [owner for owner, _ in batch], pooled.cpu().numpy())
-        return sums
+
+def _plain(pooling: dict[str, Any]) -> str | None:
+    """`mean` or `first`, if that is all that a pooling step does. Its file has had two formats."""
+    flags = [
+        name.removeprefix("pooling_mode_") for name, on in pooling.items() if on is True and "mode" in name
+    ]
+    mode = str(pooling.get("pooling_mode") or " ".join(flags) or "mean")
+    return {"mean": "mean", "mean_tokens": "mean", "cls": "first", "cls_token": "first"}.get(mode)
 
 
 def _batches(pieces: list[tuple[int, list[int]]], budget: int) -> Iterator[list[tuple[int, list[int]]]]:
