@@ -52,7 +52,7 @@ def learn(store: Store, scheduled: bool = False, margin: float = 0.0, shuffled: 
 
 
 def checked_labels(store: Store) -> Validation:
-    labels = retrying(extract)(store)
+    labels: Any = retrying(extract)(store)
     return task(validate)(
         labels, store.settings.validation, inherited=store.settings.train.start_from is not None
     )

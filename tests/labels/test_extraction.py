@@ -91,6 +91,21 @@ def test_opposite_votes_are_one_label_and_a_counted_conflict(store):
     assert (summary["pairs"], summary["conflicts"]) == (1, 1)
 
 
+def test_labels_tell_pairs_from_thumbs_even_when_read_from_a_snapshot(store):
+    pair = (Output("x"), Output("y"))
+    records = [Record(Prompt(vote), pair, vote) for vote in ("b", "tie")]
+    records += [Record(Prompt(f"{up}"), (Output(f"thumb {up}", thumb=up),)) for up in (True, False)]
+    save(store, records)
+    labels = stored_snapshot(store, take_snapshot(store, extract(store)).hash).labels
+    assert (len(labels.pairs()), len(labels.thumbs()), labels.is_tie.sum(), len(labels.outputs())) == (
+        2,
+        2,
+        1,
+        6,
+    )
+    assert sorted(examples(store, labels.winner_first()["first"])) == [("True", "thumb True"), ("b", "y")]
+
+
 def test_a_row_that_would_join_two_splits_is_set_aside(store):
     prompts = [Prompt(f"p{n}", group=f"g{n}") for n in range(30)]
     by_split = {

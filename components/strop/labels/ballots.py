@@ -7,6 +7,7 @@ from typing import Literal
 from strop.conversations.records import Output, Prompt, Record
 from strop.conversations.saving import save
 from strop.errors import InputError
+from strop.llm.messages import Message
 from strop.store import Connection, Row, Store
 from strop.store.connection import lock
 
@@ -54,7 +55,7 @@ class Review:
     """All that the page is told, which says nothing of who wrote which answer."""
 
     id: int
-    messages: list[dict[str, str]]
+    messages: list[Message]
     a: str
     b: str
 

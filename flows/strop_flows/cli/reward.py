@@ -43,6 +43,7 @@ def run(
     agent: str | None = None,
     limit: int | None = None,
     start_from: str | None = None,
+    by: str | None = None,
     options: Options = DEFAULTS,
 ) -> None:
     """Extract, validate, train, evaluate and gate a reward model.
@@ -52,11 +53,13 @@ def run(
         agent: Use only this agent's prompts.
         limit: Use at most this many labels.
         start_from: Another goal, whose champion to start from.
+        by: Your own scorer, such as FILE.py:FUNCTION. It grades the new model's picks at the gate.
     """
     changes = {
         "features": given(preset=preset),
         "extract": given(agent=agent, limit=limit),
         "train": given(start_from=start_from),
+        "scorer": given(by=by),
     }
     with options.store(**changes) as store:
         start_early(store.settings)
