@@ -17,7 +17,8 @@ from strop.evolve.search.by_mipro import Lenient
 from strop.evolve.search.constraints import Constraints
 from strop.evolve.search.race import Search
 from strop.evolve.search.rollouts import Metered, Rollouts
-from strop.evolve.targets import WHOLE, Parts, Target, parse_target
+from strop.evolve.targets.reading import parse_target
+from strop.evolve.targets.target import WHOLE, Parts, Target
 from strop.llm.chat import ChatModel, Request
 from strop.llm.dspy_lm import dspy_lm
 from strop.settings import Settings

@@ -56,6 +56,17 @@ def test_later_edits_by_the_user_are_never_overwritten(store, file, caplog):
     assert (file.read_bytes(), assets.champions(store)) == (b"Changed again.\n", {})
 
 
+def test_a_patch_in_several_places_is_undone_around_the_users_edits_between_them(store, file):
+    file.write_bytes(b"a\nb\nc\nd\ne\nf\n")
+    with tracking.run(store, "test") as run_id:
+        edit = Edit(file, file.read_bytes(), b"A\nb\nc\nd\nf\nnew\n")
+        version = register_text(store, "soul", "new", "", run_id, edit)
+    decisions.approve(store, gate.submit(store, version, None, CLEAR_GAIN).proposal)
+    file.write_bytes(b"A\nb\nmine\nd\nf\nnew\nmine too\n")
+    decisions.rollback(store, "soul")
+    assert file.read_bytes() == b"a\nb\nmine\nd\ne\nf\nmine too\n"
+
+
 def test_a_crash_at_any_step_of_a_promotion_leaves_the_file_whole_and_the_next_start_finishes(
     store, file, monkeypatch
 ):

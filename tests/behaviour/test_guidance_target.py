@@ -2,7 +2,8 @@ import pytest
 
 from strop.errors import InputError
 from strop.evolve.guidance.block import family_of, with_block
-from strop.evolve.guidance_target import read_target
+from strop.evolve.targets.guidance import PythonConstant
+from strop.evolve.targets.reading import read_target
 
 ODD = 'Say "hi", \\n \'\'\' """ {x} é 🦀\n\x1b\u2028end\n'
 
@@ -19,10 +20,10 @@ ODD = 'Say "hi", \\n \'\'\' """ {x} é 🦀\n\x1b\u2028end\n'
 def test_a_python_constant_takes_any_text_and_the_rest_of_the_file_stays(tmp_path, source):
     path = tmp_path / "prompts.py"
     path.write_bytes(source.encode())
-    target = read_target(path, "RULES")
-    after, names = target.edit(target.text + ODD).after, {}
+    target = read_target(path, "RULES", PythonConstant)
+    after, names = target.edit({"text": target.parts["text"] + ODD}).after, {}
     exec(after, names)
-    assert (names["RULES"], names["OTHER"]) == (target.text + ODD, 2)
+    assert (names["RULES"], names["OTHER"]) == (target.parts["text"] + ODD, 2)
     assert (b"# kept" in after, after[:4]) == ("# kept" in source, source.encode()[:4])
 
 
@@ -39,7 +40,7 @@ def test_a_python_constant_takes_any_text_and_the_rest_of_the_file_stays(tmp_pat
 def test_a_constant_that_cannot_be_patched_is_refused(tmp_path, source, constant, message):
     (tmp_path / "prompts.py").write_text(source)
     with pytest.raises(InputError, match=message):
-        read_target(tmp_path / "prompts.py", constant)
+        read_target(tmp_path / "prompts.py", constant, PythonConstant)
 
 
 def test_each_family_has_one_block_which_is_replaced_where_it_stands():

@@ -10,7 +10,8 @@ from strop.behaviour.runners import agent_runner
 from strop.behaviour.trials import Trial, run_trials
 from strop.errors import InputError, ServiceError
 from strop.evolve.guidance.current import Guidance
-from strop.evolve.guidance_target import read_target
+from strop.evolve.targets.guidance import PythonConstant
+from strop.evolve.targets.reading import read_target
 from strop.settings import Settings
 from tests.scripted_llm import Say
 
@@ -61,7 +62,7 @@ def test_the_built_in_agent_writes_and_reads_files_and_is_told_of_a_bad_call(llm
 
 def test_a_patch_to_the_agents_own_source_is_tried_without_touching_it(llm):
     before = PROGRAM.read_bytes()
-    guidance = Guidance("g", "other", None, "Be brief.", read_target(PROGRAM, "GUIDANCE"))
+    guidance = Guidance("g", read_target(PROGRAM, "GUIDANCE", PythonConstant), None, family="other")
     runner, text = guidance.side(store(llm, "command"), "Be bold.")
     runner.run(case("Go."), text)
     assert (llm.calls[0].messages[0]["content"], PROGRAM.read_bytes()) == ("Be bold.", before)

@@ -5,7 +5,7 @@ import pytest
 
 from strop.evolve.search.constraints import Breach, Constraints, gist
 from strop.evolve.search.reflection import proposed
-from strop.evolve.targets import parse_target
+from strop.evolve.targets.reading import parse_target
 from strop.llm.chat import Reply
 from strop.settings import Settings
 from tests.evolve.scripts import BODY, FRONT, RULE, case
@@ -93,11 +93,9 @@ def test_a_near_duplicate_differs_only_in_layout_and_one_word_can_be_a_real_chan
     ],
 )
 def test_a_reflection_with_code_fences_is_kept_whole(reply):
-    assert proposed("skill", {"text": "old"}, Reply(reply, "stop", 1, 1)) == {"text": BODY}
+    assert proposed({"text": "old"}, Reply(reply, "stop", 1, 1)) == {"text": BODY}
 
 
 def test_a_reflection_that_is_cut_short_or_renames_a_tool_is_refused():
-    assert isinstance(proposed("skill", {"text": "old"}, Reply("<text>Half", "length", 1, 1)), Breach)
-    assert isinstance(
-        proposed("tools", {"find": "x"}, Reply('<text name="seek">y</text>', "stop", 1, 1)), Breach
-    )
+    assert isinstance(proposed({"text": "old"}, Reply("<text>Half", "length", 1, 1)), Breach)
+    assert isinstance(proposed({"find": "x"}, Reply('<text name="seek">y</text>', "stop", 1, 1)), Breach)

@@ -8,7 +8,7 @@ from strop.conversations.formats.messages import transcript
 from strop.errors import InputError
 from strop.evolve.examples.dataset import split
 from strop.evolve.examples.sources import golden, mined
-from strop.evolve.targets import parse_target
+from strop.evolve.targets.reading import parse_target
 from strop.mining.archive import Stored
 from tests.evolve.scripts import case, write_rows
 from tests.mining.chats import BROKEN, FINE

@@ -7,7 +7,7 @@ from strop.evolve.evolution import optimise
 from strop.evolve.search.constraints import Constraints
 from strop.evolve.search.race import Search
 from strop.evolve.search.rollouts import Metered, Rollouts
-from strop.evolve.targets import parse_target
+from strop.evolve.targets.reading import parse_target
 from strop.llm.client import chat_model
 from strop.settings import Settings
 from tests.evolve.scripts import case

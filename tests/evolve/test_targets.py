@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.workspace import data
 from strop.errors import InputError
-from strop.evolve.targets import parse_target, read_target
+from strop.evolve.targets.reading import parse_target, read_target
 from tests.evolve.scripts import BODY, FRONT
 
 PROMPT = "# Role\nYou help.\n\n## Tone\nBe kind.\n```\n# Tone\n```\n### Detail\nVery.\n\n"

@@ -12,11 +12,10 @@ from strop.behaviour.runners import rubric_judge
 from strop.behaviour.validators import check
 from strop.errors import ServiceError
 from strop.evolve.fitness import Fitness
-from strop.evolve.performing import through_agent
-from strop.evolve.project_tests import run_tests
 from strop.evolve.search.race import Search
-from strop.evolve.search.rollouts import Metered, Rollout, Rollouts
-from strop.evolve.targets import Parts, Target
+from strop.evolve.search.rollouts import Metered, Rollout, Rollouts, through_agent
+from strop.evolve.targets.target import Parts, Target
+from strop.evolve.test_command import run_tests
 from strop.llm.client import chat_model, concurrently
 from strop.release.statistics import Estimate, difference, estimate
 from strop.release.verdict import Constraint, Evidence
@@ -95,8 +94,8 @@ def _constraints(
     found = [
         Constraint("few unscored", unscored <= MAX_UNSCORED * planned or None, f"{unscored} of {planned}")
     ]
-    if target.kind == "tools":
-        found.append(_no_tool_loses_calls(tested))
+    if target.tools(finalist):
+        found.append(_no_tool_loses_calls(target, tested))
     if settings.test_command:
         code, output = run_tests(settings.test_command, target.path, target.written(finalist).encode())
         if code:
@@ -105,9 +104,9 @@ def _constraints(
     return (*found, *(_benchmark_holds(store, target, finalist, path) for path in settings.benchmarks))
 
 
-def _no_tool_loses_calls(tested: Sequence[Tested]) -> Constraint:
+def _no_tool_loses_calls(target: Target, tested: Sequence[Tested]) -> Constraint:
     pairs = [
-        Paired(case.model_copy(update={"category": "/".join(case.validator.tools) or "the rest"}), new, old)
+        Paired(case.model_copy(update={"category": target.category(case)}), new, old)
         for case, new, old in ((each.case, each.after.score, each.before.score) for each in tested)
     ]
     found = no_category_worse(pairs, strict=False)

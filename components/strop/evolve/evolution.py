@@ -1,23 +1,26 @@
 """Evolve one file: gather examples, search, compare on the test split, and go to the gate."""
 
-import difflib
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from strop.behaviour.cases import Case, load_cases
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
 from strop.errors import InputError
-from strop.evolve import comparison, performing
+from strop.evolve import comparison
 from strop.evolve.comparison import Change
 from strop.evolve.examples import sources
 from strop.evolve.examples.dataset import Dataset, split
 from strop.evolve.fitness import Fitness
-from strop.evolve.project_tests import run_tests
-from strop.evolve.proposing import starting_point, submit
 from strop.evolve.search.constraints import Constraints
 from strop.evolve.search.race import Search
-from strop.evolve.search.rollouts import Metered, Rollouts
-from strop.evolve.targets import Target
+from strop.evolve.search.rollouts import Metered, Rollouts, through_agent
+from strop.evolve.submission import diff, starting_point, submit_text
+from strop.evolve.targets.target import Target
+from strop.evolve.test_command import run_tests
 from strop.llm.client import chat_model
 from strop.mining import archive
 from strop.release import gate
@@ -67,10 +70,12 @@ def evolve(store: Store, path: Path, section: str | None = None, golden: Path | 
     if finalist == target.parts:
         return result
     evidence, tested = comparison.evidence(store, search, finalist, test)
-    attempt = submit(store, start, finalist, evidence, tested, result.examples | result.spent)
-    old, new = (text.splitlines() for text in (target.source, target.written(finalist)))
-    diff = "\n".join(difflib.unified_diff(old, new, target.path.name, target.path.name, lineterm=""))
-    return replace(result, diff=diff, comparison=comparison.changes(tested), attempt=attempt)
+    attempt = submit_text(store, start, finalist, evidence, "evolve", result.examples | result.spent)
+    if not evidence.verified:
+        _offer_for_blind_review(store, start.name, attempt.version, tested)
+    return replace(
+        result, diff=diff(target, finalist), comparison=comparison.changes(tested), attempt=attempt
+    )
 
 
 def optimise(search: Search) -> None:
@@ -85,12 +90,22 @@ def optimise(search: Search) -> None:
         by_mipro.optimise(search)
 
 
+def _offer_for_blind_review(
+    store: Store, name: str, version: int, tested: Sequence[comparison.Tested]
+) -> None:
+    """Stored without labels, both answers to each test task come up on the Compare page."""
+    old, new = f"{name} starting text", f"{name} version {version}"
+    records = [
+        Record(Prompt.of(each.case.prompt), (Output(each.before.answer, old), Output(each.after.answer, new)))
+        for each in tested
+        if each.before.answer != each.after.answer
+    ]
+    save(store, records)
+
+
 def _check_before_spending(store: Store, target: Target) -> None:
     settings = store.settings.evolve
-    if settings.optimiser == "mipro" and target.kind == "tools":
-        raise InputError("MIPROv2 writes one text at a time, and tools must be evolved together. Use gepa.")
-    if target.kind == "template" and (settings.agent or settings.benchmarks):
-        raise InputError("An agent never reads a sharpening template, so behaviour cases cannot measure one.")
+    target.check_settings(settings)
     if not (store.settings.chat.configured or settings.reflection_model):
         log.warning("The built-in model is too small to rewrite a text well. Set chat.url and chat.model.")
     for path in settings.benchmarks:
@@ -125,10 +140,9 @@ def _search(store: Store, target: Target, dataset: Dataset) -> Search:
         if not fitness.reward:
             raise InputError("evolve.fitness is reward, and there is no reward model yet. See `strop run`.")
     if settings.agent:
-        rollouts = Rollouts(performing.through_agent(store, target), fitness, store.settings.agent.parallel)
+        rollouts = Rollouts(through_agent(store, target), fitness, store.settings.agent.parallel)
     else:
-        perform = performing.rewriting if target.kind == "template" else performing.single_reply
-        rollouts = Rollouts(perform(store, target, model), fitness, model.concurrency)
+        rollouts = Rollouts(partial(target.answer, model, store.settings), fitness, model.concurrency)
     constraints = Constraints(target, store.settings, dataset.train, dataset.test)
     reflector = Metered(chat_model(chat, settings.reflection_model, store))
     # A validation pass takes at most a sixth of the budget, unless that would leave it too small to tell.

@@ -8,7 +8,7 @@ from strop.behaviour.cases import Case
 from strop.behaviour.runs import Run
 from strop.behaviour.validators import check
 from strop.conversations.transcript import spelled
-from strop.evolve.targets import Target
+from strop.evolve.targets.target import Target
 from strop.llm.chat import ChatModel
 from strop.scoring.judge import rate
 from strop.settings.evolve import RubricWeights
@@ -23,7 +23,6 @@ class Fitness:
     judge: ChatModel
     weights: RubricWeights
     target: Target
-    """Its starting text is the procedure. Judged against its own words, a candidate could win by asking for less."""
     reward: "RewardModel | None" = None
 
     def __call__(self, case: Case, run: Run) -> tuple[float, str]:
@@ -36,8 +35,8 @@ class Fitness:
             return score, render("evolve/rewarded", score=score, case=case)
         weights = self.weights.model_dump()
         weights["known_failures"] *= bool(case.failure_example)
-        weights["procedure"] *= self.target.kind != "template"
-        procedure = self.target.text(self.target.parts)
+        procedure = self.target.procedure
+        weights["procedure"] *= bool(procedure)
         ratings = {
             criterion: rate(
                 self.judge,

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from strop.errors import InputError
 from strop.evolve.examples.sources import failures_of
-from strop.evolve.proposing import starting_point
+from strop.evolve.submission import starting_point
 from strop.mining import archive
-from strop.release import assets, ledger
+from strop.release import ledger, texts
 from strop.store import Store
 
 log = logging.getLogger(__name__)
@@ -26,9 +26,8 @@ def failing_texts(store: Store) -> list[Path]:
         except InputError as error:
             log.warning("%s", error)
             continue
-        sql = "select max(created_at) as at from attempts where asset_id = %s"
-        (last,) = store.query(sql, [assets.asset_id(store, target.name)])
-        recent = [each for each in stored if not last["at"] or each.read_at > last["at"]]
+        last = texts.last_attempt(store, target.name)
+        recent = [each for each in stored if not last or each.read_at > last]
         if target.name not in waiting and (count := failures_of(recent, target)):
             counts[file] = count
     return sorted(counts, key=lambda file: -counts[file])

@@ -1,6 +1,7 @@
 """Text assets: a system prompt, guidance block, skill, tool description or template."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,17 @@ def version_text(store: Store, version: Version) -> str:
 def champion_text(store: Store, name: str) -> str | None:
     version = assets.champion(store, name)
     return None if version is None else version_text(store, version)
+
+
+def version_count(store: Store, name: str) -> int:
+    sql = "select count(*) from versions where asset_id = %s"
+    return store.query(sql, [assets.asset_id(store, name)])[0]["count"]
+
+
+def last_attempt(store: Store, name: str) -> datetime | None:
+    """When the text was last at the gate."""
+    sql = "select max(created_at) from attempts where asset_id = %s"
+    return store.query(sql, [assets.asset_id(store, name)])[0]["max"]
 
 
 def version_edit(store: Store, version: Version) -> Edit | None:

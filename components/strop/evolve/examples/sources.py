@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,11 @@ from typing import Any
 from strop.behaviour.cases import Case, load_cases, parse_case
 from strop.conversations.formats.files import read_rows
 from strop.conversations.splits import prompt_key
-from strop.conversations.transcript import Failure, Transcript, clipped, spelled
 from strop.errors import InputError
-from strop.evolve.targets import WHOLE, Target
+from strop.evolve.targets.target import Target
 from strop.llm.chat import ChatModel, Request
 from strop.llm.client import complete_all
 from strop.mining.archive import Stored
-from strop.mining.signals import QUOTE, is_error
 from strop.store import key
 from strop_prompts import render
 
@@ -27,7 +25,6 @@ COLUMNS = (*PROMPT_COLUMNS, *ANSWER_COLUMNS, *RUBRIC_COLUMNS, "tool", "validator
 CHECKABLE_WORDS = 8
 """A longer expected answer is a reference for the judge, since nobody would write it word for word."""
 AT_ONCE = 10
-TELLING_TEXT = 200
 
 
 def golden(path: Path, target: Target) -> list[Case]:
@@ -46,7 +43,7 @@ def mined(stored: Sequence[Stored], target: Target) -> list[Case]:
     """Tasks from transcripts in which the text was used, each with what went wrong then."""
     found: dict[int, Case] = {}
     for each in stored:
-        for prompt, expected, failure in _uses(each, target):
+        for prompt, expected, failure in target.uses(each):
             row = {
                 "prompt": prompt,
                 "expected_behavior": expected,
@@ -61,21 +58,7 @@ def mined(stored: Sequence[Stored], target: Target) -> list[Case]:
 
 def failures_of(stored: Sequence[Stored], target: Target) -> int:
     """In how many transcripts the text had a part in a failure."""
-    return sum(any(failure for _, _, failure in _uses(each, target)) for each in stored)
-
-
-def was_used(transcript: Transcript, target: Target) -> bool:
-    if target.kind == "tools":
-        return any(call.name in target.parts for call in transcript.calls)
-    opening = clipped(target.parts[WHOLE], TELLING_TEXT).removesuffix("…")
-    if any(opening in " ".join(turn.text.split()) for turn in transcript.turns if turn.role != "assistant"):
-        return True
-    label = re.escape(target.label)
-    named = re.compile(
-        rf'\Askill\w*\(.*["/:]{label}"|/{label}/SKILL\.md|\A/{label}\b(?!-)|"{label}" skill', re.I
-    )
-    mentions = [*map(spelled, transcript.calls), *(t.text for t in transcript.turns if t.role == "user")]
-    return target.kind == "skill" and any(map(named.search, mentions))
+    return sum(any(failure for _, _, failure in target.uses(each)) for each in stored)
 
 
 def synthetic(model: ChatModel, target: Target, count: int) -> list[Case]:
@@ -94,29 +77,6 @@ def synthetic(model: ChatModel, target: Target, count: int) -> list[Case]:
                 )
                 found.setdefault(prompt_key(case.prompt), case)
     return list(found.values())[:count]
-
-
-def _uses(stored: Stored, target: Target) -> Iterator[tuple[str, str, str]]:
-    """A prompt, what a good answer does if that is known, and the failure if there was one."""
-    transcript = stored.transcript
-    if not was_used(transcript, target):
-        return
-    if target.kind != "tools":
-        yield transcript.task, "", _described(stored.failure) if stored.failure else ""
-        return
-    # A rollout is one reply, so only the first call after a user's message can be asked for again.
-    for position, (asked, answer) in enumerate(zip(transcript.turns, transcript.turns[1:], strict=False), 1):
-        if asked.role == "user" and answer.calls and (call := answer.calls[0]).name in target.parts:
-            said = [turn for turn in transcript.turns[:position] if turn.role != "system"]
-            prompt = render("evolve/conversation", turns=said) if said[1:] else asked.text
-            if is_error(call):
-                yield prompt, "", f"{clipped(spelled(call), QUOTE)} -> {clipped(call.output, QUOTE)}"
-            elif not stored.failure:
-                yield prompt, clipped(spelled(call), QUOTE), ""
-
-
-def _described(failure: Failure) -> str:
-    return f"{failure.failure}. {failure.root_cause} (“{failure.quote}”)"
 
 
 def _case(row: dict[str, Any], target: Target, where: str) -> Case:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from strop.behaviour.benchmark import Benchmark, record_benchmark
 from strop.behaviour.cases import Case
@@ -10,7 +11,10 @@ from strop.behaviour.runners import agent_runner, is_own_file, rubric_judge
 from strop.behaviour.trials import Result, Trial, run_trials
 from strop.errors import InputError
 from strop.evolve.guidance.block import family_of
-from strop.evolve.guidance_target import Target, read_target
+from strop.evolve.submission import Start
+from strop.evolve.targets.guidance import GuidanceFile, PythonConstant, StoredGuidance
+from strop.evolve.targets.reading import read_target
+from strop.evolve.targets.target import WHOLE, Target
 from strop.release import assets
 from strop.release.texts import champion_text
 from strop.settings import Settings
@@ -18,19 +22,19 @@ from strop.settings.agent import Family
 from strop.store import Store
 
 
-@dataclass(frozen=True)
-class Guidance:
-    name: str
+@dataclass(frozen=True, kw_only=True)
+class Guidance(Start):
     family: Family
-    champion: int | None
-    text: str
-    target: Target | None
+
+    @property
+    def text(self) -> str:
+        return self.target.parts[WHOLE]
 
     def side(self, store: Store, text: str | None = None, replay: bool = False) -> Side:
         """The agent under this text or, without one, under the guidance as it is in place."""
-        if self.target and self.target.constant and is_own_file(store.settings.agent, self.target.path):
+        if self.target.section and is_own_file(store.settings.agent, self.target.path):
             # The agent loads the constant itself, so it is shown a copy of the file and told nothing more.
-            copy = {} if text is None else {self.target.path: self.content(text)}
+            copy = {} if text is None else {self.target.path: self.target.written({WHOLE: text}).encode()}
             return agent_runner(store, replay, copy), ""
         return agent_runner(store, replay), self.text if text is None else text
 
@@ -42,10 +46,6 @@ class Guidance:
     def record(self, store: Store, results: Sequence[Result]) -> Benchmark:
         return record_benchmark(store, results, agent_runner(store).identity, self.champion)
 
-    def content(self, text: str) -> bytes:
-        """The file that would hold this text."""
-        return self.target.edit(text).after if self.target else text.encode()
-
 
 def guidance_name(settings: Settings) -> str:
     return f"guidance.{_family(settings)}"
@@ -56,10 +56,12 @@ def current_guidance(store: Store) -> Guidance:
     agent, name = store.settings.agent, guidance_name(store.settings)
     if agent.constant and not agent.target:
         raise InputError("--constant names a string in a Python file. Give that file with --target.")
-    champion = assets.champions(store).get(name)
-    target = read_target(agent.target, agent.constant) if agent.target else None
-    text = target.text if target else champion_text(store, name) or ""
-    return Guidance(name, _family(store.settings), champion, text, target)
+    target: Target
+    if agent.target:
+        target = read_target(agent.target, agent.constant, PythonConstant if agent.constant else GuidanceFile)
+    else:
+        target = StoredGuidance(Path(name), champion_text(store, name) or "")
+    return Guidance(name, target, assets.champions(store).get(name), family=_family(store.settings))
 
 
 def _family(settings: Settings) -> Family:

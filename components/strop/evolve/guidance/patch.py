@@ -1,6 +1,5 @@
 """Improve an agent's guidance: diagnose, patch, verify, apply, check in place, and revert if need be."""
 
-import difflib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -16,11 +15,13 @@ from strop.conversations.splits import place
 from strop.errors import InputError, ServiceError
 from strop.evolve.guidance.block import find_block, with_block, write_block
 from strop.evolve.guidance.current import Guidance, current_guidance
+from strop.evolve.submission import diff, submit_text
+from strop.evolve.targets.target import WHOLE
 from strop.llm.client import chat_model
-from strop.release import assets, decisions, gate, tracking
+from strop.release import decisions, gate
 from strop.release.gate import Attempt
 from strop.release.statistics import Estimate
-from strop.release.texts import register_text
+from strop.release.texts import version_count
 from strop.store import Store, key
 
 Mode = Literal["suggest", "propose", "apply"]
@@ -58,11 +59,11 @@ def improve(store: Store, cases: Sequence[Case], mode: Mode = "suggest") -> Impr
     if text == guidance.text:
         return found
     saved = draft.with_suffix(".diff")
-    found = replace(found, diff=_diff(guidance, text), saved=saved)
+    found = replace(found, diff=diff(guidance.target, {WHOLE: text}), saved=saved)
     saved.write_bytes(found.diff.encode())
     if mode == "suggest":
         return found
-    attempt = _verify(store, guidance, text, held_out, found.diff)
+    attempt = _verify(store, guidance, text, held_out)
     if mode == "apply" and attempt.proposal and not attempt.promoted:
         decisions.approve(store, attempt.proposal, reason="strop improve --mode apply")
         attempt = replace(attempt, promoted=True)
@@ -92,8 +93,7 @@ def _suggestion(
 ) -> tuple[str | None, dict[str, dict[str, int]], Path]:
     """A block, the failures behind it, and its file. What is applied is what was last suggested."""
     settings, (runner, text) = store.settings, guidance.side(store, replay=True)
-    sql = "select count(*) from versions where asset_id = %s"
-    tried = store.query(sql, [assets.asset_id(store, guidance.name)])[0]["count"]
+    tried = version_count(store, guidance.name)
     identity = key(store.goal_id, guidance.text, runner.identity, tried, *(case.prompt for case in training))
     draft = settings.folder("patches") / f"{guidance.family}-{identity % 16**8:08x}.xml"
     if reuse and draft.exists():
@@ -115,37 +115,15 @@ def _suggestion(
     return block, failures, draft
 
 
-def _diff(guidance: Guidance, text: str) -> str:
-    name = str(guidance.target.path) if guidance.target else guidance.name
-    before, after = (guidance.content(version).decode().splitlines(True) for version in (guidance.text, text))
-    lines = difflib.unified_diff(before, after, name, name)
-    return "".join(
-        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
-    )
-
-
-def _verify(store: Store, guidance: Guidance, text: str, held_out: Sequence[Case], diff: str) -> Attempt:
+def _verify(store: Store, guidance: Guidance, text: str, held_out: Sequence[Case]) -> Attempt:
     """Compare on held-out cases, without touching the user's file, and pass the result to the gate."""
-    import mlflow
-
     agent = store.settings.agent
     sides = [guidance.side(store, version, replay=True) for version in (text, guidance.text)]
     play = comparison.side_by_side(sides[0], sides[1], rubric_judge(store), agent.parallel)
     alpha = gate.next_alpha(store, guidance.name)
     evidence = comparison.compare(held_out, play, alpha, agent.repeats, agent.strict)
-    with tracking.run(store, "improve") as run_id:
-        edit = guidance.target.edit(text) if guidance.target else None
-        version = register_text(store, guidance.name, text, guidance.text, run_id, edit)
-        attempt = gate.submit(
-            store, version, guidance.champion, replace(evidence, against="the present guidance")
-        )
-        verdict = attempt.verdict
-        mlflow.log_params({"agent": sides[0][0].identity, "verdict": verdict.outcome} | evidence.notes)
-        mlflow.log_text(diff, "patch.diff")
-        tracking.log_estimates(
-            {"after": verdict.candidate, "before": verdict.incumbent, "lead": verdict.lead}
-        )
-    return attempt
+    evidence = replace(evidence, against="the present guidance")
+    return submit_text(store, guidance, {WHOLE: text}, evidence, "improve", {"agent": sides[0][0].identity})
 
 
 def _check_in_place(

@@ -18,7 +18,7 @@ from strop.behaviour.cases import Case
 from strop.evolve.search import reflection
 from strop.evolve.search.constraints import Breach
 from strop.evolve.search.race import Search
-from strop.evolve.targets import Parts
+from strop.evolve.targets.target import Parts
 from strop.progress import progress
 from strop.store import key
 
@@ -108,9 +108,7 @@ class _Adapter:
         try:
             sample = key(search.settings.seed, self.proposals) % 2**31
             asked = reflection.request(search.constraints, candidate, tried, self.refused, sample)
-            proposal = reflection.proposed(
-                search.constraints.target.kind, candidate, search.reflector.complete(asked)
-            )
+            proposal = reflection.proposed(candidate, search.reflector.complete(asked))
             self.refused = search.admit(proposal)
         except Exception as error:
             self.error = error

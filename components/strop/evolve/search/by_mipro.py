@@ -13,7 +13,7 @@ import optuna
 from strop.behaviour.cases import Case
 from strop.errors import ServiceError, StropError
 from strop.evolve.search.race import Search
-from strop.evolve.targets import WHOLE
+from strop.evolve.targets.target import WHOLE
 from strop.llm.dspy_lm import dspy_lm
 
 MAX_CANDIDATES = 18

@@ -5,16 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from jinja2 import meta
-
 from strop.behaviour.cases import Case
 from strop.errors import InputError
-from strop.evolve.targets import WHOLE, Parts, Target, outline, parse_target
+from strop.evolve.targets.prompt import headings, leaves_fence_open
+from strop.evolve.targets.target import Parts, Target
 from strop.reward.features.embedding import Embedder
 from strop.settings import Settings
-from strop_prompts import ENVIRONMENT
 
-PLACEHOLDER = re.compile(r"\{\{ *[\w.]+ *\}\}|\$?\{[A-Za-z_]\w*\}")
 LEFTOVER = re.compile(r"</?(?:think|thinking|text)\b[^>]*>")
 QUOTED_WORDS = 8
 SHORTEST_ANSWER = 4
@@ -45,30 +42,17 @@ class Constraints:
         return next((Breach(name, detail) for name, found in checks.items() for detail in found), None)
 
     def room(self, name: str) -> int:
-        """How long a part may be: in bytes for a skill, and otherwise in characters."""
-        limits, target = self.settings.evolve, self.target
-        if target.kind == "tools":
-            return limits.parameter_characters if "/" in name else limits.tool_characters
-        if target.kind == "skill":
-            return limits.skill_bytes - len(target.written({WHOLE: ""}).encode())
-        whole = len(target.text(target.parts))
-        return int(whole * limits.growth) - (whole - len(target.parts[WHOLE]))
+        return self.target.room(name, self.settings.evolve)
 
     def _size(self, changed: Parts) -> Iterator[str]:
         for name, text in changed.items():
-            size, unit = len(text), "characters"
-            if self.target.kind == "skill":
-                size = len(self.target.written(changed).encode()) - len(
-                    self.target.written({WHOLE: ""}).encode()
-                )
-                unit = "bytes"
-            if size > self.room(name):
-                yield f"{name} has {size:,} {unit}, and the limit is {self.room(name):,}"
+            if (size := self.target.size(text)) > self.room(name):
+                yield f"{name} has {size:,} {self.target.size_unit}, and the limit is {self.room(name):,}"
 
     def _structure(self, parts: Parts, changed: Parts) -> Iterator[str]:
         target = self.target
         try:
-            if parse_target(target.path, target.written(parts), target.section).parts != parts:
+            if not target.reads_back(parts):
                 yield "it would spill out of its place in the file"
         except InputError as error:
             yield str(error).replace(str(target.path), "the file").rstrip(".")
@@ -78,15 +62,10 @@ class Constraints:
                 yield f"{name} is empty"
             if left := set(LEFTOVER.findall(text)) - set(LEFTOVER.findall(old)):
                 yield f"{name} holds {min(left)}"
-            if target.kind == "template":
-                if _variables(text) != _variables(old):
-                    yield f"its variables must stay {', '.join(sorted(_variables(old)))}"
-            elif lost := set(PLACEHOLDER.findall(old)) - set(PLACEHOLDER.findall(text)):
-                yield f"{name} lost the placeholder {min(lost)}"
-            (before, was_open), (after, is_open) = outline(old), outline(text)
-            if is_open and not was_open:
+            yield from target.faults(name, text)
+            if leaves_fence_open(text) and not leaves_fence_open(old):
                 yield f"{name} leaves a code fence open"
-            if lost := {h[3].strip() for h in before} - {h[3].strip() for h in after}:
+            if lost := {h.title for h in headings(old)} - {h.title for h in headings(text)}:
                 yield f"{name} lost the heading {min(lost)}"
 
     def _quotes(self, changed: Parts) -> Iterator[str]:
@@ -97,9 +76,8 @@ class Constraints:
     def _meaning(self, changed: Parts) -> Iterator[str]:
         least = self.settings.evolve.similarity
         for name, text in changed.items() if least else ():
-            # A description is read with its name, which carries much of a short one's meaning.
-            label = re.sub(r"[\W_]+", " ", name) + ": " if self.target.kind == "tools" else ""
-            old, new = self._embedder.embed([label + self.target.parts[name], label + text]).astype(float)
+            both = [self.target.in_context(name, each) for each in (self.target.parts[name], text)]
+            old, new = self._embedder.embed(both).astype(float)
             if not old @ new >= least:
                 yield f"{name} strays from its purpose (similarity {old @ new:.2f}, under {least})"
 
@@ -125,10 +103,6 @@ def gist(parts: Parts) -> tuple[tuple[str, ...], ...]:
     """The same for texts that differ only in case, layout, stops and articles: no rollout would tell them apart."""
     words = (re.findall(r"\w+|[^\w\s.,;:*#`-]", text.casefold()) for _, text in sorted(parts.items()))
     return tuple(tuple(word for word in own if word not in ("a", "an", "the", "please")) for own in words)
-
-
-def _variables(template: str) -> set[str]:
-    return meta.find_undeclared_variables(ENVIRONMENT.parse(template))
 
 
 def _texts(case: Case) -> list[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from strop.behaviour.cases import Case
 from strop.evolve.search.constraints import Breach, Constraints, gist
 from strop.evolve.search.rollouts import Metered, Rollouts
-from strop.evolve.targets import Parts
+from strop.evolve.targets.target import Parts
 from strop.settings.evolve import EvolveSettings
 
 SCREEN = 8

@@ -7,7 +7,8 @@ from strop.behaviour.cases import Case
 from strop.conversations.transcript import clipped
 from strop.evolve.search.constraints import Breach, Constraints
 from strop.evolve.search.rollouts import Rollout
-from strop.evolve.targets import FRONT_MATTER, WHOLE, Kind, Parts
+from strop.evolve.targets.prompt import FRONT_MATTER
+from strop.evolve.targets.target import WHOLE, Parts
 from strop.llm.chat import Reply, Request
 from strop_prompts import render
 
@@ -35,7 +36,7 @@ def request(
         for case, found in tried
     ]
     prompt = render(
-        "evolve/reflect_tools" if target.kind == "tools" else "evolve/reflect",
+        target.reflection,
         kind=target.kind,
         parts=parts,
         around=target.text({WHOLE: "[the text goes here]"}) if target.section else "",
@@ -50,12 +51,12 @@ def request(
     return Request(messages, longest, sample=sample, about=tried[0][0].prompt)
 
 
-def proposed(kind: Kind, parts: Parts, reply: Reply) -> Parts | Breach:
+def proposed(parts: Parts, reply: Reply) -> Parts | Breach:
     """The parts with the reply's rewrites in them, or why there are none."""
     text = reply.text.replace("\r\n", "\n")
     if reply.finish == "length" or not text:
         return Breach("unfinished", "the reply was empty or cut short")
-    if kind == "tools":
+    if list(parts) != [WHOLE]:
         named = {name: body.strip() for name, body in NAMED.findall(text)}
         if not named or named.keys() - parts.keys():
             return Breach("structure", "each <text name=…> must name one of the descriptions")

@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from strop.behaviour.cases import Case
+from strop.behaviour.runners import agent_runner, is_own_file
 from strop.behaviour.runs import Run
 from strop.evolve.fitness import shown
-from strop.evolve.targets import Parts
+from strop.evolve.targets.target import Parts, Target
 from strop.llm.chat import ChatModel, PromptTooLong, Reply, Request
 from strop.llm.client import concurrently
 from strop.scoring.judge import NoVerdict
-from strop.store import key
+from strop.store import Store, key
 
 Perform = Callable[[Parts, Case], Run]
 Grade = Callable[[Case, Run], tuple[float, str]]
@@ -83,6 +84,19 @@ class Rollouts:
             if unscored >= max(2, MAX_UNSCORED * len(self.done)):
                 raise
             return Rollout(0, str(error), scored=False)
+
+
+def through_agent(store: Store, target: Target) -> Perform:
+    """An agent that reads the file itself sees the candidate in its place. Any other is given it as guidance."""
+    runner = agent_runner(store, replay=True)
+
+    def perform(parts: Parts, case: Case) -> Run:
+        if is_own_file(store.settings.agent, target.path):
+            replaced = {target.path: target.written(parts).encode()}
+            return agent_runner(store, replay=True, replaced=replaced).run(case, "")
+        return runner.run(*target.given(parts, case))
+
+    return perform
 
 
 def _key(parts: Parts, case: Case) -> tuple[int, str]:

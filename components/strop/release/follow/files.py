@@ -6,6 +6,7 @@
 import logging
 import os
 import shutil
+from difflib import SequenceMatcher
 from pathlib import Path
 
 from strop.errors import InputError, ServiceError, StropError
@@ -97,15 +98,18 @@ def _undone(edit: Edit, current: bytes) -> bytes | None:
     """The file without the edit and with all the user's later ones; None if they touch the same lines."""
     if current in (edit.before, edit.after):
         return edit.before
-    before, after = edit.before.splitlines(keepends=True), edit.after.splitlines(keepends=True)
-    for end in (0, -1):
-        while before and after and before[end] == after[end]:
-            del before[end], after[end]
-    old, new = b"".join(before), b"".join(after)
-    # With a line break in front, a match is a run of whole lines.
-    if new in old or (b"\n" + current).count(b"\n" + new) != 1:
-        return None
-    return (b"\n" + current).replace(b"\n" + new, b"\n" + old)[1:]
+    # A three-way merge. git's would also refuse a line added right after the patch, which is the usual edit.
+    before, after, lines = (text.splitlines(keepends=True) for text in (edit.before, edit.after, current))
+    untouched = SequenceMatcher(None, after, lines, autojunk=False).get_matching_blocks()[:-1]
+    for change, start, end, *old in SequenceMatcher(None, after, before, autojunk=False).get_opcodes()[::-1]:
+        if change != "equal":
+            # Lines that the edit removed go back only between their old neighbours, and so never twice.
+            first, last = (start - 1, end + 1) if start == end else (start, end)
+            shift = next((b - a for a, b, size in untouched if a <= first and last <= a + size), None)
+            if shift is None:
+                return None
+            lines[start + shift : end + shift] = before[slice(*old)]
+    return b"".join(lines)
 
 
 def _content(path: Path) -> bytes | None:
