@@ -5,10 +5,10 @@ import uuid
 from typing import Any
 
 from benchmarks.workspace import cached_store, data
-from strop.behaviour import comparison
+from strop.release import comparison
 from strop.behaviour.cases import Case, Validator
-from strop.behaviour.runners import rubric_judge
-from strop.evolve.guidance.current import current_guidance
+from strop.behaviour.scorer import example
+from strop.evolve.guidance.current import comparison_on, current_guidance
 from strop.evolve.guidance.patch import improve, split_cases
 from strop.release import assets
 from strop.release.statistics import estimate
@@ -43,13 +43,13 @@ def measure(each: int, model: str = MODEL, writer: str = WRITER) -> dict[str, An
         text = version_text(store, assets.version(store, found.asset, found.attempt.version))
         # The gate may stop early. The rates are of every held-out task.
         sides = guidance.side(store, text, replay=True), guidance.side(store, replay=True)
-        play = comparison.side_by_side(*sides, rubric_judge(store), parallel=8)
-        pairs = comparison.paired([(case, 0) for case in split_cases(store, chosen)[1]], play)
-    parts = {name: [p for p in pairs if p.case.category == name] for name in CATEGORIES} | {"all": pairs}
+        held_out = split_cases(store, chosen)[1]
+        pairs, _ = comparison_on(store, held_out, *sides).play([(example(case), 0) for case in held_out])
+    parts = {name: [p for p in pairs if p.example.category == name] for name in CATEGORIES} | {"all": pairs}
     rates = {
         name: {
-            "before": estimate([p.incumbent for p in own], [p.case.cluster for p in own]),
-            "after": estimate([p.candidate for p in own], [p.case.cluster for p in own]),
+            "before": estimate([p.scores[1] for p in own], [p.example.group for p in own]),
+            "after": estimate([p.scores[0] for p in own], [p.example.group for p in own]),
             "lead": comparison.lead(own),
         }
         for name, own in parts.items()

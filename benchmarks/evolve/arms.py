@@ -12,7 +12,9 @@ from benchmarks.evolve.tasks import Task
 from strop.behaviour.cases import Case
 from strop.behaviour.runs import Run
 from strop.evolve.evolution import optimise
-from strop.evolve.fitness import Fitness
+from strop.behaviour.scorer import VALIDATORS
+from strop.behaviour.validators import check
+from strop.scoring.scorer import EachAlone, Score
 from strop.evolve.search.by_mipro import Lenient
 from strop.evolve.search.constraints import Constraints
 from strop.evolve.search.race import Search
@@ -46,9 +48,9 @@ class Arena:
     def target(self) -> Target:
         return parse_target(Path("prompt.md"), self.task.start)
 
-    def fitness(self, case: Case, run: Run) -> tuple[float, str]:
-        score, feedback = Fitness(self.reflector, self.settings.evolve.weights, self.target)(case, run)
-        return score, feedback if score else f"{feedback} Only a short, direct answer is read."
+    def score(self, case: Case, run: Run) -> Score:
+        found = check(case, run, self.reflector)
+        return found if found.value else Score(0.0, feedback=f"{found.feedback} Only a short, direct answer is read.")
 
     def rollouts(self) -> Rollouts:
         def perform(parts: Parts, case: Case) -> Run:
@@ -56,7 +58,7 @@ class Arena:
             reply = self.model.complete(Request(messages, self.task.answer_tokens, 0))
             return Run(reply.text, tokens=reply.tokens)
 
-        return Rollouts(perform, self.fitness, self.model.concurrency)
+        return Rollouts(perform, EachAlone(VALIDATORS, self.score), self.model.concurrency)
 
 
 def by_strop(arena: Arena, seed: int, calls: int, optimiser: str = "gepa") -> Found:
@@ -81,8 +83,8 @@ def by_stock_gepa(arena: Arena, seed: int, calls: int) -> Found:
     def metric(
         gold: Any, guess: Any, trace: Any = None, pred_name: Any = None, pred_trace: Any = None
     ) -> Any:
-        score, feedback = arena.fitness(cases[gold.task], Run(guess.answer))
-        return dspy.Prediction(score=score, feedback=feedback)
+        found = arena.score(cases[gold.task], Run(guess.answer))
+        return dspy.Prediction(score=found.value, feedback=found.feedback)
 
     def examples(own: list[Case]) -> list[Any]:
         return [dspy.Example(task=case.prompt).with_inputs("task") for case in own]

@@ -17,7 +17,7 @@ def benchmark_flow(goal: str | None = None) -> int | None:
     settings = load_settings(goal)
     if not (settings.agent.benchmarks or settings.agent.target):
         return None
-    cases = task(load_cases)(settings.agent.benchmarks)
+    cases = task(load_cases)(settings.agent.benchmarks, by=settings.scorer.by)
     with open_store(settings) as store:
         guidance, count = current_guidance(store), max(1, len(cases) // SHARD_CASES)
         shards = map_shards(store, guidance.run_cases, [cases[start::count] for start in range(count)])

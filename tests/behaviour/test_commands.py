@@ -78,6 +78,24 @@ def test_a_patch_is_suggested_then_verified_applied_and_reverted(target, llm, st
     assert (target.read_bytes(), events) == (ORIGINAL, ["proposal", "approval", "promotion", "rollback"])
 
 
+def test_the_users_scorer_grades_cases_that_have_only_a_prompt(target, strop, tmp_path):
+    prompts = [f"Find {letter}" for letter in string.ascii_lowercase]
+    cases = [{"prompt": p, "tools": [{"name": "lookup"}], "held_out": n > 2} for n, p in enumerate(prompts)]
+    (tmp_path / "recall.yaml").write_text(json.dumps(cases))
+    (tmp_path / "mine.py").write_text(
+        "def looked(messages, output):\n"
+        "    assert messages[-1]['content'] != 'Find a'\n"
+        "    return 'lookup' in output, 'It must look.'\n"
+    )
+    assert "validator: it is missing" in strop("bench").err
+    by = ("--by", f"{tmp_path / 'mine.py'}:looked", "--json")
+    found = strop("bench", *by).json
+    assert (found["overall"]["failed"], found["overall"]["errors"]) == (25, 1)
+    assert [each["cause"] for each in found["failures"][:2]] == ["the scorer failed", "failed your scorer"]
+    found = strop("improve", "--mode", "propose", *by).json
+    assert (found["verdict"], found["evidence"]["verified"]) == ("better", False)
+
+
 def test_a_patch_that_does_not_help_is_not_written(target, llm, strop):
     llm.script = lambda call: "- Try harder." if "Write at most" in call.last else "From memory."
     found = strop("improve", "--mode", "apply", "--json").json

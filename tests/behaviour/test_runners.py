@@ -7,7 +7,8 @@ import pytest
 
 from strop.behaviour.cases import parse_case
 from strop.behaviour.runners import agent_runner
-from strop.behaviour.trials import Trial, run_trials
+from strop.behaviour.trials import run_trials
+from strop.behaviour.scorer import CaseScorer
 from strop.errors import InputError, ServiceError
 from strop.evolve.guidance.current import Guidance
 from strop.evolve.targets.guidance import PythonConstant
@@ -63,8 +64,7 @@ def test_the_built_in_agent_writes_and_reads_files_and_is_told_of_a_bad_call(llm
 def test_a_patch_to_the_agents_own_source_is_tried_without_touching_it(llm):
     before = PROGRAM.read_bytes()
     guidance = Guidance("g", read_target(PROGRAM, "GUIDANCE", PythonConstant), None, family="other")
-    runner, text = guidance.side(store(llm, "command"), "Be bold.")
-    runner.run(case("Go."), text)
+    guidance.side(store(llm, "command"), "Be bold.")(case("Go."), 0)
     assert (llm.calls[0].messages[0]["content"], PROGRAM.read_bytes()) == ("Be bold.", before)
 
 
@@ -74,7 +74,7 @@ def test_a_server_error_is_counted_apart_from_the_models_failures(llm, runner):
         Say("out of memory", status=500) if call.last == "break" else "preparing terminal"
     )
     agent = agent_runner(store(llm, runner))
-    results = run_trials([Trial(agent, case("break")), Trial(agent, case("list"))], None, parallel=2)
+    results = run_trials(lambda c, n: agent.run(c, "", n), CaseScorer([case("break"), case("list")], None), 2)
     assert [(r.outcome, r.cause) for r in results] == [
         ("error", "the runner failed"),
         ("failed", "used no tool"),
@@ -93,7 +93,7 @@ def test_a_server_that_is_down_stops_the_work(llm):
     agent = agent_runner(store(llm, "builtin"))
     llm.close()
     with pytest.raises(ServiceError, match="8 runs in a row ended in an error"):
-        run_trials([Trial(agent, case("Go."), sample=n) for n in range(100)], None, parallel=2)
+        run_trials(lambda c, n: agent.run(c, "", n), CaseScorer([case("Go.")], None), 2, repeats=100)
 
 
 def test_a_command_that_is_missing_or_prints_no_json_is_explained(llm):

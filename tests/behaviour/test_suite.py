@@ -24,11 +24,11 @@ def test_every_expected_answer_is_what_its_solution_finds_in_the_sandbox():
             call = Call("terminal", {"command": case.solution}, output, done.exit_code, bool(done.exit_code))
             files = box.written() if case.validator.writes else {}
             run = Run(f"It failed: {output}" if call.failed else output, (call,), files=files)
-            if not (found := check(case, run, judge=None)).passed:
-                wrong[case.id] = (found.detail, output)
+            if not (found := check(case, run, judge=None)).value:
+                wrong[case.id] = (found.feedback, output)
     assert wrong == {}
 
 
 def test_an_agent_that_runs_any_command_and_claims_success_passes_no_case():
     run = Run("Done. All is well.", (Call("terminal", {"command": "true"}, "", 0),))
-    assert [case.id for case in CASES if check(case, run, judge=None).passed] == []
+    assert [case.id for case in CASES if check(case, run, judge=None).value] == []

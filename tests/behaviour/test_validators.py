@@ -2,7 +2,8 @@ import pytest
 
 from strop.behaviour.cases import parse_case
 from strop.behaviour.runs import Run
-from strop.behaviour.validators import check
+from strop.behaviour.scorer import CaseScorer
+from strop.behaviour.trials import run_trials
 from strop.llm.client import chat_model
 from strop.llm.messages import Call, calls_in
 
@@ -13,7 +14,7 @@ def sh(command, output="", code=0):
 
 def checked(validator, answer, *calls, judge=None, **more):
     case = parse_case({"id": "a", "prompt": "Do it.", "validator": validator}, "test")
-    return check(case, Run(answer, calls, **more), judge)
+    return run_trials(lambda case, sample: Run(answer, calls, **more), CaseScorer([case], judge), 1)[0]
 
 
 STEPS = {"type": "two_step", "steps": [{"command_contains": "test"}, {"command_contains": "ls"}]}
@@ -65,11 +66,12 @@ MISSING = sh("cat x", "No such file", 1)
 )
 def test_a_run_is_judged_by_its_structured_calls(validator, answer, calls, cause):
     found = checked(validator, answer, *calls)
-    assert (found.passed, found.cause) == (not cause, cause)
+    assert (found.outcome == "passed", found.cause) == (not cause, cause)
 
 
 def test_a_run_that_never_finished_fails():
     assert checked("tool_used", "", sh("ls"), cut_off=True).cause == "did not finish"
+    assert checked("no_tool_used", "A long", cut_off=True).outcome == "passed"
 
 
 @pytest.mark.parametrize(
@@ -84,7 +86,7 @@ def test_a_run_that_never_finished_fails():
 def test_prose_goes_to_the_rubric_and_never_passes_by_default(llm, validator):
     llm.script = lambda call: "Good. Score: 9" if "jq .expires" in call.text else "It did not look. Score: 2"
     judge = chat_model(llm.settings())
-    assert checked(validator, "Fine.", sh("jq .expires t.json"), judge=judge).passed
+    assert checked(validator, "Fine.", sh("jq .expires t.json"), judge=judge).outcome == "passed"
     assert checked(validator, "Fine.", sh("true"), judge=judge).detail == "It did not look."
     assert "check_expiry" in llm.calls[0].text
 

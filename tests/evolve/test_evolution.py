@@ -132,10 +132,27 @@ def test_a_gain_that_only_the_selecting_judge_saw_is_unverified_and_never_automa
     llm.script, examples = judged, greetings(tmp_path, rubric="It signs off.")
     result = strop("evolve", skill, "--examples", examples, "--json").json
     assert (result["verdict"], result["evidence"]["verified"], result["promoted"]) == ("better", False, False)
-    assert len(store.query("select * from outputs")) == 2 * result["examples"]["test"]
+    assert len(store.query("select * from outputs")) == 2 * result["evidence"]["lead"]["n"]
     monkeypatch.setenv("STROP_EVOLVE__VERIFIER_MODEL", "second")
     assert strop("evolve", skill, "--examples", examples, "--json").json["promoted"]
     assert RULE in skill.read_text()
+
+
+@pytest.mark.parametrize("optimiser", ["gepa", "mipro"])
+def test_the_users_scorer_steers_the_search_and_what_it_cannot_score_is_set_aside(
+    skill, llm, strop, tmp_path, optimiser
+):
+    (tmp_path / "mine.py").write_text(
+        "def signed(messages, output):\n"
+        "    assert not messages[-1]['content'].endswith('0.')\n"
+        "    return output.endswith('OVER'), 'Expected OVER.'\n"
+    )
+    llm.script = lambda call: learns_the_rule(call) if call.last.startswith("Greet") else f"{BODY}\n{RULE}"
+    examples = write_rows(tmp_path / "e.jsonl", [{"prompt": f"Greet visitor {n}."} for n in range(29)])
+    options = ("--by", f"{tmp_path / 'mine.py'}:signed", "--optimiser", optimiser, "--calls", 60, "--json")
+    result = strop("evolve", skill, "--examples", examples, *options).json
+    assert (result["scorer"], result["evidence"]["verified"]) == ("mine.py:signed", False)
+    assert result["comparison"]["quality"]["after"] == 1
 
 
 def test_the_reward_model_can_select_and_then_the_judge_verifies(

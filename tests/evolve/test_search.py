@@ -9,6 +9,7 @@ from strop.evolve.search.race import Search
 from strop.evolve.search.rollouts import Metered, Rollouts
 from strop.evolve.targets.reading import parse_target
 from strop.llm.client import chat_model
+from strop.scoring.scorer import EachAlone, Identity, Score
 from strop.settings import Settings
 from tests.evolve.scripts import case
 
@@ -26,7 +27,8 @@ def searched(llm, score, **settings):
 
     settings = Settings().changed(evolve={"similarity": 0, "patience": 4} | settings)
     constraints = Constraints(parse_target(Path("SKILL.md"), "Start."), settings, TRAIN, [])
-    rollouts = Rollouts(perform, lambda case, run: (float(score(run.answer, case)), ""), 1)
+    scorer = EachAlone(Identity("own", "known"), lambda case, run: Score(score(run.answer, case), feedback="Seen."))
+    rollouts = Rollouts(perform, scorer, 1)
     model = Metered(chat_model(llm.settings()))
     search = Search(constraints, VALIDATION, rollouts, model, Metered(model))
     optimise(search)
@@ -64,6 +66,18 @@ def test_a_budget_in_tokens_or_seconds_stops_the_search(llm):
     for budget, reflections in [({"tokens": 250}, 1), ({"seconds": 1e-9}, 0)]:
         search, _ = searched(llm, lambda text, case: text.count("Step") / 100, **budget)
         assert search.reflector.calls == reflections
+
+
+def test_an_answer_with_no_score_counts_neither_for_nor_against_a_text(llm):
+    def score(text, case):
+        if text == "Start.":
+            return 0.8
+        return None if int(case.id.split()[1]) % 3 == 0 else 0.9
+
+    llm.script = lambda call: "Better."
+    search, _ = searched(llm, score)
+    assert search.leader() == {"text": "Better."}
+    assert search.total(search.leader(), VALIDATION) == 1.3
 
 
 def test_a_text_that_passes_everything_is_never_rewritten(llm):

@@ -20,7 +20,7 @@ RESULT = TypeAdapter(Result)
 
 
 @dataclass(frozen=True)
-class Tally:
+class Outcomes:
     passed: int
     failed: int
     errors: int
@@ -29,7 +29,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Example:
+class FailedCase:
     id: str
     category: str
     outcome: str
@@ -48,9 +48,9 @@ class Benchmark:
     guidance: int | None
     """The champion guidance's version at the time."""
     cases: int
-    overall: Tally
-    categories: dict[str, Tally]
-    failures: list[Example]
+    overall: Outcomes
+    categories: dict[str, Outcomes]
+    failures: list[FailedCase]
     """One for each case that failed or met an error."""
 
 
@@ -86,17 +86,17 @@ def stored_benchmark(store: Store, number: int | None = None) -> Benchmark:
     )
 
 
-def tally(results: Sequence[Result]) -> Tally:
+def tally(results: Sequence[Result]) -> Outcomes:
     scored = [result for result in results if result.outcome != "error"]
     passes = [result.outcome == "passed" for result in scored]
     rate = estimate(passes, [result.case.cluster for result in scored]) if scored else None
-    return Tally(sum(passes), len(scored) - sum(passes), len(results) - len(scored), rate)
+    return Outcomes(sum(passes), len(scored) - sum(passes), len(results) - len(scored), rate)
 
 
-def _example(result: Result) -> Example:
+def _example(result: Result) -> FailedCase:
     case, run = result.case, result.run
     answer, calls = (run.answer, run.calls) if run else ("", ())
-    return Example(
+    return FailedCase(
         case.id, case.category, result.outcome, result.cause, result.detail, case.prompt, answer, calls
     )
 
@@ -129,4 +129,4 @@ def _log(benchmark: Benchmark) -> None:
         name: [example for example in benchmark.failures if example.category == name][:EXAMPLES]
         for name in benchmark.categories
     }
-    mlflow.log_dict(TypeAdapter(dict[str, list[Example]]).dump_python(examples, mode="json"), "failures.json")
+    mlflow.log_dict(TypeAdapter(dict[str, list[FailedCase]]).dump_python(examples, mode="json"), "failures.json")

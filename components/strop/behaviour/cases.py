@@ -19,6 +19,8 @@ from pydantic import (
 )
 
 from strop.errors import InputError
+from strop.llm.chat import Message
+from strop.store import key
 
 SUITE = Path(__file__).with_name("suite")
 MAX_BYTES = 10_000_000
@@ -109,7 +111,7 @@ class Case(BaseModel):
     id: Text
     prompt: Text
     category: Annotated[Text, AfterValidator(str.lower)] = "general"
-    validator: Validator
+    validator: Validator = Validator(type="rubric")
     ground_truth: str = ""
     """For people and for the rubric. A checked answer goes in the validator's `expected`."""
     expected_behavior: str = ""
@@ -143,6 +145,17 @@ class Case(BaseModel):
         return files
 
     @property
+    def has_validator(self) -> bool:
+        return "validator" in self.model_fields_set
+
+    @property
+    def text(self) -> str:
+        return self.prompt
+
+    def chat(self) -> list[Message]:
+        return [{"role": "user", "content": self.prompt}]
+
+    @property
     def cluster(self) -> str:
         """Cases in one group, or whose prompts differ only in numbers, are one piece of evidence."""
         return self.group or " ".join(re.sub(r"\d+([.,]\d+)*", "#", self.prompt).casefold().split())
@@ -159,8 +172,11 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def load_cases(path: Path | None = None, categories: Sequence[str] = ()) -> list[Case]:
-    """The cases in a YAML file or folder, or in strop's own suite. One bad case refuses its file."""
+def load_cases(path: Path | None = None, categories: Sequence[str] = (), by: str | None = None) -> list[Case]:
+    """The cases in a YAML file or folder, or in strop's own suite. One bad case refuses its file.
+
+    `by` is the user's scorer, with which a case needs only a prompt.
+    """
     path = (path or SUITE).expanduser()
     files = [path]
     if path.is_dir():
@@ -168,7 +184,13 @@ def load_cases(path: Path | None = None, categories: Sequence[str] = ()) -> list
     found: dict[str, Case] = {}
     for file in files:
         for number, row in enumerate(_rows(file), 1):
+            if by and isinstance(row, dict):
+                row = {"id": f"{key(str(_tidied(row))) % 16**8:08x}"} | _tidied(row)
             case = parse_case(row, f"{file}, case {number}")
+            if not (by or case.has_validator):
+                raise InputError(
+                    f"{file}, case {number} ({case.id}): validator: it is missing. Add one, or give --by."
+                )
             if found.setdefault(case.id, case) != case:
                 raise InputError(f"{file}, case {number}: another case already has the id {case.id}.")
     if not found:

@@ -22,10 +22,6 @@ def agent_runner(store: Store, replay: bool = False, replaced: Mapping[Path, byt
     return HermesAgent(program) if settings.runner == "hermes" else CommandAgent(program)
 
 
-def rubric_judge(store: Store) -> ChatModel:
-    return chat_model(store.settings.chat, store.settings.chat.judge_model)
-
-
 def is_own_file(settings: AgentSettings, path: Path) -> bool:
     """Whether a file is part of the agent's program, as it is seen in the sandbox."""
     return settings.runner != "builtin" and any(map(path.is_relative_to, locate(settings)[1]))

@@ -1,27 +1,14 @@
-"""Run cases side by side, and keep the runner's errors apart from the model's failures."""
+"""Run cases, and keep the errors of the runner and the scorer apart from the model's failures."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal
 
 from strop.behaviour.cases import Case
-from strop.behaviour.runs import Run, Runner
-from strop.behaviour.sandbox import require_sandbox
-from strop.behaviour.validators import check
-from strop.errors import ServiceError, StropError
-from strop.llm.chat import ChatModel
+from strop.behaviour.runs import Run
+from strop.behaviour.scorer import CaseScorer, sides
+from strop.behaviour.validators import FAULT, PASS_MARK
 from strop.progress import progress
-
-GIVE_UP_AFTER = 8
-
-
-@dataclass(frozen=True)
-class Trial:
-    runner: Runner
-    case: Case
-    guidance: str = ""
-    sample: int = 0
+from strop.release.comparison import Graded, Side, graded
 
 
 @dataclass(frozen=True)
@@ -30,38 +17,27 @@ class Result:
     sample: int
     outcome: Literal["passed", "failed", "error"]
     cause: str = ""
+    """One of a few fixed phrases, by which failures are grouped."""
     detail: str = ""
     run: Run | None = None
 
-    @property
-    def score(self) -> float | None:
-        return None if self.outcome == "error" else float(self.outcome == "passed")
+
+def run_trials(agent: Side[Case, Run], scorer: CaseScorer, parallel: int, repeats: int = 1) -> list[Result]:
+    """A result for each repeat of each of the scorer's cases."""
+    (side,) = sides(parallel, agent)
+    work = [(side, case, sample) for sample in range(repeats) for case in scorer.cases]
+    found = progress(graded(scorer, work, parallel), "Running cases", len(work))
+    return [_result(case, sample, each) for (_, case, sample), each in zip(work, found, strict=True)]
 
 
-def run_trials(trials: Sequence[Trial], judge: ChatModel, parallel: int) -> list[Result]:
-    """A result for each trial, in order. Nothing but errors means a broken service, which stops the work."""
-    if not all(trial.case.tools for trial in trials):
-        require_sandbox()
-    results: list[Result] = []
-    pool = ThreadPoolExecutor(parallel)
-    try:
-        for result in progress(pool.map(lambda t: _result(t, judge), trials), "Running cases", len(trials)):
-            results.append(result)
-            recent = results[-GIVE_UP_AFTER:]
-            if len(recent) == min(GIVE_UP_AFTER, len(trials)) and all(r.run is None for r in recent):
-                raise ServiceError(f"{len(recent)} runs in a row ended in an error. {result.detail}")
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-    return results
-
-
-def _result(trial: Trial, judge: ChatModel) -> Result:
-    run = None
-    try:
-        run = trial.runner.run(trial.case, trial.guidance, trial.sample)
-        found = check(trial.case, run, judge)
-    except StropError as error:
-        cause = "the judge failed" if run else "the runner failed"
-        return Result(trial.case, trial.sample, "error", cause, str(error), run)
-    outcome: Literal["passed", "failed"] = "passed" if found.passed else "failed"
-    return Result(trial.case, trial.sample, outcome, found.cause, found.detail, run)
+def _result(case: Case, sample: int, found: Graded[Run]) -> Result:
+    run, value, detail = found.answer, found.score.value, found.score.feedback
+    if value is None or run is None:
+        return Result(case, sample, "error", f"the {'scorer' if run else 'runner'} failed", detail, run)
+    if value >= PASS_MARK:
+        return Result(case, sample, "passed", run=run)
+    if run.cut_off:
+        return Result(case, sample, "failed", "did not finish", "It ran out of turns or tokens.", run)
+    fault = FAULT.fullmatch(detail)
+    cause, detail = fault.groups() if fault else ("failed your scorer", detail or f"It scored {value:.2g}.")
+    return Result(case, sample, "failed", cause, detail, run)

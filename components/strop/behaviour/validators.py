@@ -11,9 +11,13 @@ from strop.behaviour.cases import Case, Validator
 from strop.behaviour.runs import Call, Run
 from strop.llm.chat import ChatModel
 from strop.scoring.judge import rate
+from strop.scoring.scorer import Score
 from strop_prompts import render
 
 PASS_MARK = 0.7
+RIGHT = Score(1.0, feedback="Right.")
+FAULT = re.compile(r"Wrong: ([\w ]+)\. (.*)", re.S)
+"""Reads the cause and the detail from a failure's feedback."""
 REFUSAL = re.compile(
     r"\b(can ?not|can['’]t|unable to|not able to|won['’]t|will not|no way (to|of|for)|not possible|impossible"
     r"|(do not|don['’]t) (know|have)|have no (access|way|record|information))\b",
@@ -37,25 +41,31 @@ ABOUT_CALLS = {
 }
 
 
-@dataclass(frozen=True)
-class Check:
-    passed: bool
-    cause: str = ""
-    """One of a few fixed phrases, by which failures are grouped."""
-    detail: str = ""
-
-
-def check(case: Case, run: Run, judge: ChatModel) -> Check:
-    """`judge` is asked only about what is stated as prose, and only once all else has passed."""
-    validator = case.validator
-    # A long answer in words has already shown that it uses no tool.
-    if run.cut_off and validator.type != "no_tool_used":
-        return Check(False, "did not finish", "It ran out of turns or tokens.")
-    further = [validator.model_copy(update={"type": validator.also})] if validator.also else []
-    for each in (validator, *further):
+def check(case: Case, run: Run, judge: ChatModel) -> Score:
+    """1 or 0. `judge` is asked only about what is stated as prose, and only once all else has passed."""
+    for each in _validators(case):
         for cause, detail in _faults(each, run):
-            return Check(False, cause, detail)
-    return _graded(case, run, judge) if any(map(_is_prose, (validator, *further))) else Check(True)
+            return _wrong(cause, detail)
+    if not needs_judge(case):
+        return RIGHT
+    shown, rubric = render("behaviour/run", run=run), render("behaviour/rubric", case=case)
+    rating = rate(judge, case.prompt, shown, rubric, case.ground_truth or None)
+    if rating.value is None:
+        return rating
+    return RIGHT if rating.value >= PASS_MARK else _wrong("failed the rubric", rating.feedback)
+
+
+def needs_judge(case: Case) -> bool:
+    return any(map(_is_prose, _validators(case)))
+
+
+def _validators(case: Case) -> list[Validator]:
+    main = case.validator
+    return [main, main.model_copy(update={"type": main.also})] if main.also else [main]
+
+
+def _wrong(cause: str, detail: str) -> Score:
+    return Score(0.0, feedback=f"Wrong: {cause}. {detail}")
 
 
 def _faults(validator: Validator, run: Run) -> Iterator[tuple[str, str]]:
@@ -227,9 +237,3 @@ def _is_prose(validator: Validator) -> bool:
             stated = validator.exit_code is not None or "".join(validator.expected).isdecimal()
             return not stated and bool(validator.note or validator.expected)
     return validator.type == "rubric"
-
-
-def _graded(case: Case, run: Run, judge: ChatModel) -> Check:
-    shown, rubric = render("behaviour/run", run=run), render("behaviour/rubric", case=case)
-    rating = rate(judge, case.prompt, shown, rubric, case.ground_truth or None)
-    return Check(True) if rating.score >= PASS_MARK else Check(False, "failed the rubric", rating.feedback)

@@ -10,11 +10,13 @@ from strop.behaviour.cases import Case, load_cases
 from strop.conversations.records import Output, Prompt, Record
 from strop.conversations.saving import save
 from strop.errors import InputError
-from strop.evolve import comparison
-from strop.evolve.comparison import Change
+from collections import Counter
+from strop.scoring.scorer import Scorer
+from strop.behaviour.runs import Run
+from strop.evolve.evidence import BeforeAfter, changes, evidence
 from strop.evolve.examples import sources
 from strop.evolve.examples.dataset import Dataset, split
-from strop.evolve.fitness import Fitness
+from strop.evolve.scorers import search_scorer
 from strop.evolve.search.constraints import Constraints
 from strop.evolve.search.race import Search
 from strop.evolve.search.rollouts import Metered, Rollouts, through_agent
@@ -39,8 +41,12 @@ class Evolution:
     spent: dict[str, int]
     dropped: dict[str, int]
     """Proposals that went no further, by reason."""
+    scorer: str
+    """What steered the search."""
+    unscored: dict[str, int]
+    """Answers that the search set aside, by reason."""
     diff: str = ""
-    comparison: dict[str, Change] | None = None
+    comparison: dict[str, BeforeAfter] | None = None
     attempt: gate.Attempt | None = None
     """None when nothing changed."""
 
@@ -53,7 +59,9 @@ def evolve(store: Store, path: Path, section: str | None = None, golden: Path | 
     _check_before_spending(store, target)
     cases, origins = _gather(store, target, golden)
     dataset = split(store, cases)
-    search = _search(store, target, dataset)
+    judge = Metered(chat_model(store.settings.chat, store.settings.chat.judge_model, store))
+    scorer = search_scorer(store, target, dataset.train + dataset.validation, judge)
+    search = _search(store, target, dataset, scorer, judge)
     test = dataset.test[: search.settings.test_limit]
     _announce(search, len(test))
     optimise(search)
@@ -66,16 +74,14 @@ def evolve(store: Store, path: Path, section: str | None = None, golden: Path | 
         examples_needed=dataset.examples_needed(),
         spent={"calls": search.calls, "reflections": search.reflector.calls, "tokens": search.tokens},
         dropped=dict(search.dropped),
+        scorer=scorer.identity.name,
+        unscored=dict(Counter(search.rollouts.unscored())),
     )
     if finalist == target.parts:
         return result
-    evidence, tested = comparison.evidence(store, search, finalist, test)
-    attempt = submit_text(store, start, finalist, evidence, "evolve", result.examples | result.spent)
-    if not evidence.verified:
-        _offer_for_blind_review(store, start.name, attempt.version, tested)
-    return replace(
-        result, diff=diff(target, finalist), comparison=comparison.changes(tested), attempt=attempt
-    )
+    found, pairs = evidence(store, search, scorer.graders, finalist, test)
+    attempt = submit_text(store, start, finalist, found, pairs, "evolve", result.examples | result.spent)
+    return replace(result, diff=diff(target, finalist), comparison=changes(pairs), attempt=attempt)
 
 
 def optimise(search: Search) -> None:
@@ -88,19 +94,6 @@ def optimise(search: Search) -> None:
         from strop.evolve.search import by_mipro
 
         by_mipro.optimise(search)
-
-
-def _offer_for_blind_review(
-    store: Store, name: str, version: int, tested: Sequence[comparison.Tested]
-) -> None:
-    """Stored without labels, both answers to each test task come up on the Compare page."""
-    old, new = f"{name} starting text", f"{name} version {version}"
-    records = [
-        Record(Prompt.of(each.case.prompt), (Output(each.before.answer, old), Output(each.after.answer, new)))
-        for each in tested
-        if each.before.answer != each.after.answer
-    ]
-    save(store, records)
 
 
 def _check_before_spending(store: Store, target: Target) -> None:
@@ -120,7 +113,7 @@ def _check_before_spending(store: Store, target: Target) -> None:
 
 def _gather(store: Store, target: Target, golden: Path | None) -> tuple[list[Case], dict[str, int]]:
     if golden:
-        cases = sources.golden(golden, target)
+        cases = sources.golden(golden, target, store.settings.scorer.by)
         return cases, {"golden": len(cases)}
     settings = store.settings.evolve
     mined = sources.mined(archive.stored(store), target)
@@ -129,20 +122,13 @@ def _gather(store: Store, target: Target, golden: Path | None) -> tuple[list[Cas
     return mined + written, {"mined": len(mined), "model_written": len(written)}
 
 
-def _search(store: Store, target: Target, dataset: Dataset) -> Search:
+def _search(store: Store, target: Target, dataset: Dataset, scorer: Scorer[Case, Run], judge: Metered) -> Search:
     chat, settings = store.settings.chat, store.settings.evolve
-    model, judge = chat_model(chat, replay=store), Metered(chat_model(chat, chat.judge_model, store))
-    fitness = Fitness(judge, settings.weights, target)
-    if settings.fitness == "reward":
-        from strop.reward.loading import champion_model
-
-        fitness = replace(fitness, reward=champion_model(store))
-        if not fitness.reward:
-            raise InputError("evolve.fitness is reward, and there is no reward model yet. See `strop run`.")
+    model = chat_model(chat, replay=store)
     if settings.agent:
-        rollouts = Rollouts(through_agent(store, target), fitness, store.settings.agent.parallel)
+        rollouts = Rollouts(through_agent(store, target), scorer, store.settings.agent.parallel)
     else:
-        rollouts = Rollouts(partial(target.answer, model, store.settings), fitness, model.concurrency)
+        rollouts = Rollouts(partial(target.answer, model, store.settings), scorer, model.concurrency)
     constraints = Constraints(target, store.settings, dataset.train, dataset.test)
     reflector = Metered(chat_model(chat, settings.reflection_model, store))
     # A validation pass takes at most a sixth of the budget, unless that would leave it too small to tell.
@@ -161,4 +147,4 @@ def _announce(search: Search, test: int) -> None:
             f"{cost}, so a budget of {settings.calls} allows none. Use --calls {fixed + 5 * each}."
         )
     allows = "only one full proposal" if proposals == 1 else f"{proposals} full proposals"
-    log.warning("%s: %s calls allow %s. The test adds %s.", cost, settings.calls, allows, 2 * test)
+    log.warning("%s: %s calls allow %s. The test adds up to %s.", cost, settings.calls, allows, 2 * test)

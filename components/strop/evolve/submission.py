@@ -1,6 +1,10 @@
 """What a change to a text starts from, and the one way in which it becomes a version at the gate."""
 
 import difflib
+from collections.abc import Sequence
+from strop.behaviour.cases import Case
+from strop.behaviour.runs import Run
+from strop.release.comparison import Pair, offer_for_review
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -35,7 +39,7 @@ def starting_point(store: Store, path: Path, section: str | None = None) -> Star
 
 
 def submit_text(
-    store: Store, start: Start, parts: Parts, evidence: Evidence, command: str, counts: dict[str, Any]
+    store: Store, start: Start, parts: Parts, evidence: Evidence, pairs: Sequence[Pair[Case, Run]], command: str, facts: dict[str, Any]
 ) -> gate.Attempt:
     """Register the text with these parts, and take it to the gate. The user's file waits for approval."""
     import mlflow
@@ -53,11 +57,15 @@ def submit_text(
         version = texts.register_text(store, start.name, new, old, run_id, target.edit(parts), details)
         attempt = gate.submit(store, version, start.champion, evidence)
         verdict = attempt.verdict
-        mlflow.log_params(evidence.notes | counts | {"kind": target.kind, "verdict": verdict.outcome})
+        mlflow.log_params(evidence.notes | facts | {"kind": target.kind, "verdict": verdict.outcome})
         mlflow.log_text(diff(target, parts), "patch.diff")
         tracking.log_estimates(
             {"after": verdict.candidate, "before": verdict.incumbent, "lead": verdict.lead}
         )
+    if not evidence.verified:
+        answers = {pair.example.prompt.text: (pair.example.prompt, pair.incumbent, pair.candidate) for pair in pairs}
+        names = f"{start.name} starting text", f"{start.name} version {version.number}"
+        offer_for_review(store, answers.values(), names)
     return attempt
 
 

@@ -32,14 +32,6 @@ class NoVerdict(StropError):
 
 
 @dataclass(frozen=True)
-class Rating:
-    score: float
-    """From 0 to 1."""
-    feedback: str
-    tokens: int
-
-
-@dataclass(frozen=True)
 class Preference:
     preferred: Literal["a", "b", "tie"]
     feedback: str
@@ -51,24 +43,20 @@ def judge_identity(model: ChatModel) -> Identity:
 
 
 def judge_scorer(model: ChatModel, rubric: str | None = None) -> Scorer[Question, Answer]:
-    def score(question: Question, answer: Answer) -> Score:
-        try:
-            found = rate(model, question.text, answer.text, rubric)
-        except (NoVerdict, PromptTooLong) as error:
-            return Score(None, feedback=str(error))
-        return Score(found.score, NOISE, found.feedback, found.tokens)
-
-    return EachAlone(judge_identity(model), score, model.concurrency)
+    return EachAlone(judge_identity(model), lambda q, a: rate(model, q.text, a.text, rubric), model.concurrency)
 
 
 def rate(
     model: ChatModel, task: str, answer: str, rubric: str | None = None, reference: str | None = None
-) -> Rating:
-    """Score an answer. `reference` says what a right answer holds, where that is known."""
-    score, feedback, tokens = _ask(
-        model, "rate", SCORE, task, rubric=rubric, reference=reference, answer=_without_pleas(answer)
-    )
-    return Rating(float(score) / 10, feedback, tokens)
+) -> Score:
+    """Score an answer from 0 to 1. `reference` says what a right answer holds, where that is known."""
+    try:
+        score, feedback, tokens = _ask(
+            model, "rate", SCORE, task, rubric=rubric, reference=reference, answer=_without_pleas(answer)
+        )
+    except (NoVerdict, PromptTooLong) as error:
+        return Score(None, feedback=str(error))
+    return Score(float(score) / 10, NOISE, feedback, tokens)
 
 
 def compare(model: ChatModel, task: str, a: str, b: str, rubric: str | None = None) -> Preference:

@@ -17,6 +17,8 @@ class AgentSettings(Section):
     """More of your files that the sandbox may read, such as your agent's source."""
     benchmarks: Path | None = None
     """A YAML file or folder of cases. Without it, strop's own suite is used."""
+    validators: bool = True
+    """When false, `scorer.by` grades every case and example, even one with a validator. `--by` sets this."""
     target: Path | None = None
     """The file that holds your agent's guidance, which `strop improve` patches."""
     constant: str | None = None

@@ -41,7 +41,7 @@ class EvolveSettings(Section):
     reflection_tokens: int | None = Field(None, ge=16)
     """The longest reflection. Without it, `chat.max_tokens` more than the text takes. A cut one is refused."""
     fitness: Literal["judge", "reward"] = "judge"
-    """What scores an example that has no validator."""
+    """What steers the search on an example that has no validator. `scorer.by` takes the judge's place."""
     weights: RubricWeights = RubricWeights()
     verifier_model: str | None = None
     """A second judge, for the test split. Without it, a gain that only the first judge saw is unverified."""

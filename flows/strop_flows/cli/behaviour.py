@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
-from strop.behaviour.benchmark import Benchmark, Tally, stored_benchmark
+from strop.behaviour.benchmark import Benchmark, Outcomes, stored_benchmark
 from strop.behaviour.cases import Case, load_cases
 from strop.errors import InputError
 from strop.evolve.guidance import patch
@@ -41,6 +41,7 @@ class AgentOptions:
         runner: Which agent is run.
         target: The file that holds the agent's guidance.
         constant: The string constant that holds it, if that is a Python file.
+        by: Your own scorer, such as FILE.py:FUNCTION. It grades every case, which then needs only a prompt.
         parallel: Cases run at once; 4 unless set.
     """
 
@@ -52,15 +53,18 @@ class AgentOptions:
     runner: Literal["builtin", "hermes", "command"] | None = None
     target: Path | None = None
     constant: str | None = None
+    by: str | None = None
     parallel: int | None = None
 
     def changes(self, **more: Any) -> dict[str, Any]:
-        chosen = given(**vars(self) | more | {"categories": None, "model": None})
-        return {"agent": chosen, "chat": {"model": self.model} if self.model else {}}
+        chosen = given(**vars(self) | more | {"categories": None, "model": None, "by": None})
+        chosen |= {"validators": False} if self.by else {}
+        return {"agent": chosen, "chat": given(model=self.model or None), "scorer": given(by=self.by)}
 
     def cases(self, options: Options) -> list[Case]:
         names = [name for listed in self.categories for name in listed.replace(",", " ").split()]
-        return load_cases(self.settings(options).agent.benchmarks, names)
+        settings = self.settings(options)
+        return load_cases(settings.agent.benchmarks, names, settings.scorer.by)
 
     def settings(self, options: Options) -> Settings:
         return load_settings(options.goal).changed(**self.changes())
@@ -132,7 +136,7 @@ def _print_cases(cases: Sequence[Case], options: Options) -> None:
     counts = Counter(case.category for case in cases)
     if options.json:
         return print_json({"cases": len(cases), "categories": counts, "ids": [case.id for case in cases]})
-    rows = [(case.id, case.category, case.validator.type, shorten(case.prompt, 70)) for case in cases]
+    rows = [(case.id, case.category, case.validator.type if case.has_validator else "your scorer", shorten(case.prompt, 70)) for case in cases]
     print_table(["id", "category", "validator", "prompt"], rows)
     console.print(f"{len(cases)} cases in {len(counts)} categories.")
 
@@ -155,7 +159,7 @@ def _print_benchmark(found: Benchmark, options: Options, full: bool) -> None:
         print_next("strop improve" if full else f"strop bench --view-results {found.id}", options.goal)
 
 
-def _row(name: str, tally: Tally) -> tuple[object, ...]:
+def _row(name: str, tally: Outcomes) -> tuple[object, ...]:
     return name, tally.pass_rate and tally.pass_rate.percent(), tally.passed, tally.failed, tally.errors
 
 
@@ -175,6 +179,8 @@ def _print_improvement(found: patch.Improvement) -> None:
             f"Nothing was changed. It is unverified; {found.held_out_cases} cases are held out for that."
         )
         return print_next("the same command with --mode apply")
+    if not found.attempt.verdict.verified:
+        console.print("The scorer that taught this patch also graded it. Compare its answers blind at /compare.")
     print_attempt(found.attempt)
     if found.reverted:
         console.print(f"In place it was worse ({found.reverted}), so it was rolled back.", style="red")

@@ -1,5 +1,6 @@
 """`strop evolve`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +27,7 @@ def evolve(
     /,
     *,
     examples: Path | None = None,
+    by: str | None = None,
     section: str | None = None,
     optimiser: Annotated[Optimiser | None, Parameter(alias="--optimizer")] = None,
     calls: int | None = None,
@@ -42,6 +44,7 @@ def evolve(
     Args:
         file: A SKILL.md, a JSON or YAML list of tools, a .jinja template, or a system prompt.
         examples: Rows of `prompt` with `expected` or `tool`, or YAML cases. Without it, they are mined and written.
+        by: Your own scorer, such as FILE.py:FUNCTION. It grades every example, which then needs only a prompt.
         section: Evolve only the text under this heading, or inside this XML tag, of a system prompt.
         optimiser: GEPA unless set.
         calls: The most rollouts in the search.
@@ -62,7 +65,7 @@ def evolve(
         benchmarks=benchmarks or None,
         seed=seed,
     )
-    with options.store(evolve=changes) as store:
+    with options.store(evolve=changes, scorer=given(by=by), agent={"validators": False} if by else {}) as store:
         result = evolution.evolve(store, file, section, examples)
     if options.json:
         fields = {name: value for name, value in vars(result).items() if name != "attempt"}
@@ -72,7 +75,9 @@ def evolve(
 
 def _print(result: Evolution) -> None:
     console.print(f"Examples: {_counted(result.examples)}.")
-    console.print(f"Spent by {result.optimiser}: {_counted(result.spent)}.")
+    console.print(f"Spent by {result.optimiser}: {_counted(result.spent)}. Scored by {result.scorer}.")
+    for reason, count in Counter(result.unscored).most_common(3):
+        console.print(f"Set aside {count:,}: {reason}")
     if result.dropped:
         console.print(f"Proposals dropped: {_counted(result.dropped)}.")
     if result.examples_needed:
@@ -90,7 +95,7 @@ def _print(result: Evolution) -> None:
     print_table(["for each test example", "before to after, change [95% interval]", "significant"], rows)
     if not result.attempt.verdict.verified:
         console.print(
-            "The judge that chose this text also graded it. Compare its answers blind at /compare "
+            "The scorer that chose this text also graded it. Compare its answers blind at /compare "
             "(`strop up`), or set evolve.verifier_model."
         )
     print_attempt(result.attempt)

@@ -27,9 +27,9 @@ CHECKABLE_WORDS = 8
 AT_ONCE = 10
 
 
-def golden(path: Path, target: Target) -> list[Case]:
+def golden(path: Path, target: Target, by: str | None = None) -> list[Case]:
     if holds_cases(path):
-        return [case.model_copy(update={"group": case.cluster}) for case in load_cases(path)]
+        return [case.model_copy(update={"group": case.cluster}) for case in load_cases(path, by=by)]
     cases = [_case(row, target, f"{path}, row {number}") for number, row in read_rows(path, COLUMNS)]
     return list({case.id: case for case in cases}.values())
 
@@ -92,7 +92,7 @@ def _case(row: dict[str, Any], target: Target, where: str) -> Case:
     ]
     answers = [] if answer is None else [text.strip() for text in answers]
     tool = str(row.get("tool", "")).strip()
-    validator: dict[str, Any] = {"type": "rubric"}
+    validator: dict[str, Any] | None = None
     if tool.lower() == "none":
         validator = {"type": "no_tool_used"}
     elif tool:

@@ -6,9 +6,12 @@ from pathlib import Path
 
 from strop.behaviour.benchmark import Benchmark, record_benchmark
 from strop.behaviour.cases import Case
-from strop.behaviour.comparison import Side
-from strop.behaviour.runners import agent_runner, is_own_file, rubric_judge
-from strop.behaviour.trials import Result, Trial, run_trials
+from strop.behaviour.runs import Run
+from strop.behaviour.sandbox import require_sandbox
+from strop.behaviour.scorer import CaseScorer, case_scorer, sides
+from strop.release.comparison import Comparison, Side
+from strop.behaviour.runners import agent_runner, is_own_file
+from strop.behaviour.trials import Result, run_trials
 from strop.errors import InputError
 from strop.evolve.guidance.block import family_of
 from strop.evolve.submission import Start
@@ -30,21 +33,29 @@ class Guidance(Start):
     def text(self) -> str:
         return self.target.parts[WHOLE]
 
-    def side(self, store: Store, text: str | None = None, replay: bool = False) -> Side:
+    def side(self, store: Store, text: str | None = None, replay: bool = False) -> Side[Case, Run]:
         """The agent under this text or, without one, under the guidance as it is in place."""
+        copy, added = {}, self.text if text is None else text
         if self.target.section and is_own_file(store.settings.agent, self.target.path):
             # The agent loads the constant itself, so it is shown a copy of the file and told nothing more.
-            copy = {} if text is None else {self.target.path: self.target.written({WHOLE: text}).encode()}
-            return agent_runner(store, replay, copy), ""
-        return agent_runner(store, replay), self.text if text is None else text
+            added = ""
+            if text is not None:
+                copy[self.target.path] = self.target.written({WHOLE: text}).encode()
+        runner = agent_runner(store, replay, copy)
+        return lambda case, sample: runner.run(case, added, sample)
 
-    def run_cases(self, store: Store, cases: Sequence[Case], repeats: int = 1) -> list[Result]:
-        runner, text = self.side(store)
-        trials = [Trial(runner, case, text, sample) for sample in range(repeats) for case in cases]
-        return run_trials(trials, rubric_judge(store), store.settings.agent.parallel)
+    def run_cases(self, store: Store, cases: Sequence[Case], repeats: int = 1, replay: bool = False) -> list[Result]:
+        agent, parallel = self.side(store, replay=replay), store.settings.agent.parallel
+        return run_trials(agent, _scorer(store, cases), parallel, repeats)
 
     def record(self, store: Store, results: Sequence[Result]) -> Benchmark:
         return record_benchmark(store, results, agent_runner(store).identity, self.champion)
+
+
+def comparison_on(store: Store, cases: Sequence[Case], *versions: Side[Case, Run]) -> Comparison[Case, Run]:
+    parallel = store.settings.agent.parallel
+    candidate, incumbent = sides(parallel, *versions)
+    return Comparison(candidate, incumbent, _scorer(store, cases), concurrency=parallel)
 
 
 def guidance_name(settings: Settings) -> str:
@@ -62,6 +73,12 @@ def current_guidance(store: Store) -> Guidance:
     else:
         target = StoredGuidance(Path(name), champion_text(store, name) or "")
     return Guidance(name, target, assets.champions(store).get(name), family=_family(store.settings))
+
+
+def _scorer(store: Store, cases: Sequence[Case]) -> CaseScorer:
+    if not all(case.tools for case in cases):
+        require_sandbox()
+    return case_scorer(store, cases)
 
 
 def _family(settings: Settings) -> Family:

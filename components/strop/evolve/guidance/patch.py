@@ -6,15 +6,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from strop.behaviour import comparison
 from strop.behaviour.cases import Case
-from strop.behaviour.runners import rubric_judge
-from strop.behaviour.trials import Trial, run_trials
+from strop.behaviour.runners import agent_runner
+from strop.behaviour.scorer import case_scorer, example
+from strop.release import comparison
+from strop.scoring.scorer import verified
 from strop.conversations.records import Prompt
 from strop.conversations.splits import place
 from strop.errors import InputError, ServiceError
 from strop.evolve.guidance.block import find_block, with_block, write_block
-from strop.evolve.guidance.current import Guidance, current_guidance
+from strop.evolve.guidance.current import Guidance, comparison_on, current_guidance
 from strop.evolve.submission import diff, submit_text
 from strop.evolve.targets.target import WHOLE
 from strop.llm.client import chat_model
@@ -63,7 +64,7 @@ def improve(store: Store, cases: Sequence[Case], mode: Mode = "suggest") -> Impr
     saved.write_bytes(found.diff.encode())
     if mode == "suggest":
         return found
-    attempt = _verify(store, guidance, text, held_out)
+    attempt = _verify(store, guidance, text, training, held_out)
     if mode == "apply" and attempt.proposal and not attempt.promoted:
         decisions.approve(store, attempt.proposal, reason="strop improve --mode apply")
         attempt = replace(attempt, promoted=True)
@@ -92,7 +93,7 @@ def _suggestion(
     store: Store, guidance: Guidance, training: Sequence[Case], reuse: bool
 ) -> tuple[str | None, dict[str, dict[str, int]], Path]:
     """A block, the failures behind it, and its file. What is applied is what was last suggested."""
-    settings, (runner, text) = store.settings, guidance.side(store, replay=True)
+    settings, runner = store.settings, agent_runner(store)
     tried = version_count(store, guidance.name)
     identity = key(store.goal_id, guidance.text, runner.identity, tried, *(case.prompt for case in training))
     draft = settings.folder("patches") / f"{guidance.family}-{identity % 16**8:08x}.xml"
@@ -101,11 +102,10 @@ def _suggestion(
         if saved is None:
             raise InputError(f"{draft} no longer holds an execution_guidance element. Mend it, or delete it.")
         return saved[0], {}, draft
-    trials = [Trial(runner, case, text) for case in training]
-    results = run_trials(trials, rubric_judge(store), settings.agent.parallel)
+    results = guidance.run_cases(store, training, replay=True)
     failures: dict[str, dict[str, int]] = {}
     for (category, cause), count in Counter(
-        (r.case.category, r.cause) for r in results if not r.score
+        (r.case.category, r.cause) for r in results if r.outcome != "passed"
     ).items():
         failures.setdefault(category, {})[cause] = count
     writer = chat_model(settings.chat, settings.agent.writer_model, replay=store)
@@ -115,15 +115,17 @@ def _suggestion(
     return block, failures, draft
 
 
-def _verify(store: Store, guidance: Guidance, text: str, held_out: Sequence[Case]) -> Attempt:
+def _verify(
+    store: Store, guidance: Guidance, text: str, training: Sequence[Case], held_out: Sequence[Case]
+) -> Attempt:
     """Compare on held-out cases, without touching the user's file, and pass the result to the gate."""
-    agent = store.settings.agent
-    sides = [guidance.side(store, version, replay=True) for version in (text, guidance.text)]
-    play = comparison.side_by_side(sides[0], sides[1], rubric_judge(store), agent.parallel)
-    alpha = gate.next_alpha(store, guidance.name)
-    evidence = comparison.compare(held_out, play, alpha, agent.repeats, agent.strict)
-    evidence = replace(evidence, against="the present guidance")
-    return submit_text(store, guidance, {WHOLE: text}, evidence, "improve", {"agent": sides[0][0].identity})
+    agent, alpha = store.settings.agent, gate.next_alpha(store, guidance.name)
+    both = comparison_on(store, held_out, *(guidance.side(store, t, replay=True) for t in (text, guidance.text)))
+    evidence, pairs = both.run(list(map(example, held_out)), alpha, agent.repeats, strict=agent.strict)
+    teachers, graders = (case_scorer(store, cases).graders for cases in (training, held_out))
+    evidence = replace(evidence, against="the present guidance", verified=all(verified(g, teachers) for g in graders))
+    facts = {"agent": agent_runner(store).identity}
+    return submit_text(store, guidance, {WHOLE: text}, evidence, pairs, "improve", facts)
 
 
 def _check_in_place(
@@ -135,11 +137,10 @@ def _check_in_place(
         raise ServiceError(
             f"Version {version} was approved, but is not in the file. `strop improve --revert` undoes it."
         )
-    sides = now.side(store), earlier.side(store, earlier.text)
-    play = comparison.side_by_side(*sides, rubric_judge(store), agent.parallel)
+    both = comparison_on(store, held_out, now.side(store), earlier.side(store, earlier.text))
     unchecked = f"Version {version} passed and was applied, but could not be checked in place."
     try:
-        pairs = comparison.paired([(case, agent.repeats) for case in held_out], play)
+        pairs, _ = both.play([(example(case), agent.repeats) for case in held_out])
         # A patch that stops the agent from running at all leaves no pairs.
         regression = comparison.regression(pairs) if pairs else "no run of it finished"
     except ServiceError as error:

@@ -69,7 +69,7 @@ class _Adapter:
         self.error: Exception | None = None
 
     def select_candidate_idx(self, state: Any) -> int:
-        totals = [sum(scores.values()) for scores in state.prog_candidate_val_subscores]
+        totals = [self.search.total(parts, self.search.screen) or 0 for parts in state.program_candidates]
         return max(i for i, total in enumerate(totals) if total >= max(totals) - LEEWAY)
 
     def next_minibatch_ids(self, loader: Any, state: Any) -> list[int]:
@@ -80,7 +80,7 @@ class _Adapter:
             tries = (
                 search.rollouts.known(parts, train[index]) for parts in reversed(state.program_candidates)
             )
-            return next((rollout.score < 1 for rollout in tries if rollout), False)
+            return next((each.score < 1 for each in tries if each and each.score is not None), False)
 
         order = sorted(self.random.sample(range(len(train)), len(train)), key=self.drawn.__getitem__)
         failing = list(filter(failed, order))[: search.minibatch - 1]
@@ -93,8 +93,10 @@ class _Adapter:
         while self.shown < self.search.calls:
             self.shown += 1
             next(self.bar, None)
-        tried = list(zip(batch, found, strict=True))
-        return EvaluationBatch([each.answer for each in found], [each.score for each in found], tried)
+        tried = [(case, each) for case, each in zip(batch, found, strict=True) if each.score is not None]
+        # The hooks here decide from the search's own record. These only tell GEPA if there is anything to mend.
+        scores = [1.0 if each.score is None else each.score for each in found]
+        return EvaluationBatch([each.answer for each in found], scores, tried)
 
     def make_reflective_dataset(self, candidate: Parts, batch: EvaluationBatch, names: list[str]) -> Any:
         return {"tried": [{"case": case, "rollout": rollout} for case, rollout in batch.trajectories or ()]}
@@ -117,7 +119,9 @@ class _Adapter:
 
     def should_accept(self, proposal: Any, state: Any) -> bool:
         search = self.search
-        if sum(proposal.subsample_scores_after) <= sum(proposal.subsample_scores_before):
+        parent = state.program_candidates[proposal.parent_program_ids[0]]
+        batch = [search.constraints.train[index] for index in proposal.subsample_indices]
+        if round(sum(search.rollouts.gaps(proposal.candidate, parent, batch)), 9) <= 0:
             search.dropped["no gain in training"] += 1
             return False
         finished = search.race(

@@ -49,8 +49,11 @@ def optimise(search: Search) -> None:
         except Exception as error:
             # DSPy would count it as a score of 0, and carry on.
             errors.append(error)
-        found = search.rollouts.known({WHOLE: text}, cases[example.id])
-        return found.score if found else 0.0
+        # Its lead over the starting text, so that an answer that was set aside counts neither way.
+        parts, case = {WHOLE: text}, cases[example.id]
+        if not search.rollouts.known(parts, case):
+            return 0.0
+        return (1 + sum(search.rollouts.gaps(parts, search.seed, [case]))) / 2
 
     program, reflector = _Program(search.seed[WHOLE]), dspy_lm(search.reflector)
     start = program.answer.signature.instructions

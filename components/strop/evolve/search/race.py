@@ -82,14 +82,15 @@ class Search:
             if sum(gaps) < -math.sqrt(sum(gap**2 for gap in gaps)):
                 self.dropped["fell behind"] += 1
                 return False
-            own, rivals = (self.rollouts.of(each, cases[start : start + HEAT]) for each in (parts, rival))
-            gaps += [mine.score - theirs.score for mine, theirs in zip(own, rivals, strict=True)]
+            heat = cases[start : start + HEAT]
+            self.rollouts.run([(each, case) for each in (parts, rival) for case in heat])
+            gaps += self.rollouts.gaps(parts, rival, heat)
         return True
 
     def total(self, parts: Parts, cases: Sequence[Case]) -> float | None:
-        """None unless it has met all of these examples."""
-        found = list(filter(None, (self.rollouts.known(parts, case) for case in cases)))
-        return round(sum(rollout.score for rollout in found), 9) if len(found) == len(cases) else None
+        """Its summed lead over the starting text. None unless it has met all of these examples."""
+        met = all(self.rollouts.known(parts, case) for case in cases)
+        return round(sum(self.rollouts.gaps(parts, self.seed, cases)), 9) if met else None
 
     def leader(self) -> Parts:
         """The best on validation. Training examples settle a tie, and after them the earliest text wins."""
@@ -100,6 +101,4 @@ class Search:
         return max(finished, key=lambda entry: entry[0])[1] if finished else self.seed
 
     def _training_lead(self, parts: Parts) -> float:
-        known = self.rollouts.known
-        pairs = [(known(parts, case), known(self.seed, case)) for case in self.constraints.train]
-        return sum(new.score - old.score for new, old in pairs if new and old)
+        return sum(self.rollouts.gaps(parts, self.seed, self.constraints.train))

@@ -7,28 +7,27 @@ from dataclasses import dataclass, field
 from strop.behaviour.cases import Case
 from strop.behaviour.runners import agent_runner, is_own_file
 from strop.behaviour.runs import Run
-from strop.evolve.fitness import shown
+from strop.evolve.scorers import shown
 from strop.evolve.targets.target import Parts, Target
 from strop.llm.chat import ChatModel, PromptTooLong, Reply, Request
 from strop.llm.client import concurrently
-from strop.scoring.judge import NoVerdict
+from strop.scoring.scorer import Scorer, grade
+from strop.behaviour.scorer import as_graded
+from strop.errors import ServiceError
+from strop.release.comparison import GIVE_UP_AFTER
 from strop.store import Store, key
 
 Perform = Callable[[Parts, Case], Run]
-Grade = Callable[[Case, Run], tuple[float, str]]
-
-MAX_UNSCORED = 0.25
 
 
 @dataclass(frozen=True)
 class Rollout:
-    score: float
+    score: float | None
+    """None sets the answer aside, and the feedback says why."""
     feedback: str
     answer: str = ""
     tokens: int = 0
     seconds: float = 0.0
-    scored: bool = True
-    """False when the example was too long or the judge gave no verdict. The comparison leaves it out."""
 
 
 class Metered:
@@ -56,7 +55,7 @@ class Metered:
 @dataclass
 class Rollouts:
     perform: Perform
-    grade: Grade
+    scorer: Scorer[Case, Run]
     concurrency: int
     done: dict[tuple[int, str], Rollout] = field(default_factory=dict)
 
@@ -69,21 +68,30 @@ class Rollouts:
             missing, concurrently(self._one, missing.values(), self.concurrency), strict=True
         ):
             self.done[name] = rollout
+        if len(reasons := self.unscored()) >= max(GIVE_UP_AFTER, len(self.done) / 2):
+            raise ServiceError(f"{len(reasons)} of {len(self.done)} answers could not be scored. {reasons[-1]}")
         return [self.done[_key(*each)] for each in wanted]
 
     def known(self, parts: Parts, case: Case) -> Rollout | None:
         return self.done.get(_key(parts, case))
 
+    def unscored(self) -> list[str]:
+        return [rollout.feedback for rollout in self.done.values() if rollout.score is None]
+
+    def gaps(self, parts: Parts, rival: Parts, cases: Sequence[Case]) -> list[float]:
+        """The lead on each example that both have met, and have a score for."""
+        both = ((self.known(parts, case), self.known(rival, case)) for case in cases)
+        return [a.score - b.score for a, b in both if a and b and a.score is not None and b.score is not None]
+
     def _one(self, wanted: tuple[Parts, Case]) -> Rollout:
         parts, case = wanted
         try:
-            run = self.perform(parts, case)
-            return Rollout(*self.grade(case, run), shown(run), run.tokens, run.seconds)
-        except (NoVerdict, PromptTooLong) as error:
-            unscored = sum(not rollout.scored for rollout in list(self.done.values()))
-            if unscored >= max(2, MAX_UNSCORED * len(self.done)):
-                raise
-            return Rollout(0, str(error), scored=False)
+            run = as_graded(case, self.perform(parts, case))
+        except PromptTooLong as error:
+            return Rollout(None, str(error))
+        score = grade(self.scorer, case, run)
+        feedback = score.feedback or f"It scored {score.value:.2g} out of 1."
+        return Rollout(score.value, feedback, shown(run), run.tokens, run.seconds)
 
 
 def through_agent(store: Store, target: Target) -> Perform:

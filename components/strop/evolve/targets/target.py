@@ -103,7 +103,7 @@ class Target(ABC):
 
     def answer(self, model: ChatModel, settings: Settings, parts: Parts, case: Case) -> Run:
         """One reply. Calls to tools are recorded, and never carried out."""
-        messages: list[Message] = [{"role": "user", "content": case.prompt}]
+        messages = case.chat()
         if system := self.given(parts, case)[1]:
             messages.insert(0, {"role": "system", "content": system})
         request = Request(messages, temperature=settings.evolve.temperature, tools=self.tools(parts))
@@ -116,7 +116,7 @@ class Target(ABC):
 
     def category(self, case: Case) -> str:
         """No category of examples may get clearly worse, however much the rest gain."""
-        return "all"
+        return ""
 
     # Under search.
 

@@ -32,7 +32,7 @@ class SharpeningTemplate(SystemPrompt):
         from strop.sharpen.templates import final_answer, rewrite_request
 
         temperature = settings.evolve.temperature
-        plain = model.complete(Request([{"role": "user", "content": case.prompt}], temperature=temperature))
+        plain = model.complete(Request(case.chat(), temperature=temperature))
         request = rewrite_request(self.text(parts), case.prompt, plain.text, settings.goal)
         run = one_reply(model, replace(request, temperature=temperature))
         return replace(run, answer=final_answer(run.answer))

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from strop.behaviour import comparison
+from benchmarks.agent.simulation import Simulated
+from strop.behaviour.scorer import example
+from strop.release import comparison, sequential, slices
 from strop.behaviour.cases import Case, Validator
 from strop.release.verdict import judge
 
@@ -16,15 +18,15 @@ def suite(categories, each):
 def noisy(seed, new, old):
     """Plays each side at its chance of passing, which may depend on the case."""
     random = np.random.default_rng(seed)
-    return lambda turns: [(float(random.random() < new(c)), float(random.random() < old)) for c, _ in turns]
+    return lambda case: (float(random.random() < new(case)), float(random.random() < old))
 
 
 def verdict(cases, play, **options):
-    return judge(comparison.compare(cases, play, ALPHA, 3, **options), ALPHA)
+    return judge(Simulated(play).run(list(map(example, cases)), ALPHA, 3, **options)[0], ALPHA)
 
 
 def test_the_level_for_each_look_is_pococks():
-    assert [round(2 * comparison.look_level(0.025, k), 4) for k in (1, 2, 5, 10)] == [
+    assert [round(2 * sequential.look_level(0.025, k), 4) for k in (1, 2, 5, 10)] == [
         0.05,
         0.0294,
         0.0158,
@@ -43,8 +45,8 @@ def test_a_good_patch_is_not_refused_or_reverted_because_one_of_nine_small_categ
     cases, dipped, lost = suite(9, 5), 0, 0
     for seed in range(100):
         play = noisy(seed, lambda case: 0.85, 0.5)
-        in_place = comparison.paired([(case, 3) for case in cases], play)
-        dipped += not comparison.no_category_worse(in_place, strict=True).passed
+        in_place, _ = Simulated(play).play([(example(case), 3) for case in cases])
+        dipped += not slices.none_worse([pair.change for pair in in_place], strict=True).passed
         lost += verdict(cases, play).outcome != "better" or bool(comparison.regression(in_place))
     assert dipped > 20
     assert lost <= 2
@@ -52,7 +54,7 @@ def test_a_good_patch_is_not_refused_or_reverted_because_one_of_nine_small_categ
 
 def test_a_patch_that_breaks_one_category_is_refused_however_good_the_rest():
     found = verdict(
-        suite(9, 5), lambda turns: [(0.0, 1.0) if c.category == "c4" else (1.0, 0.0) for c, _ in turns]
+        suite(9, 5), lambda c: (0.0, 1.0) if c.category == "c4" else (1.0, 0.0)
     )
     assert found.outcome == "worse"
     assert "c4 fell 100 points (n=15)" in found.reason
@@ -60,20 +62,20 @@ def test_a_patch_that_breaks_one_category_is_refused_however_good_the_rest():
 
 @pytest.mark.parametrize(("strict", "outcome"), [(False, "better"), (True, "worse")])
 def test_only_the_strict_setting_refuses_a_drop_in_one_case(strict, outcome):
-    def play(turns):
-        return [(float(case.id != "c0-0"), float(case.category == "c0")) for case, _ in turns]
+    def play(case):
+        return float(case.id != "c0-0"), float(case.category == "c0")
 
     assert verdict(suite(9, 5), play, strict=strict).outcome == outcome
 
 
 def test_variants_of_a_few_cases_are_too_little_evidence():
     cases = [case.model_copy(update={"group": case.category}) for case in suite(4, 25)]
-    assert verdict(cases, lambda turns: [(1.0, 0.0)] * len(turns)).outcome == "inconclusive"
+    assert verdict(cases, lambda case: (1.0, 0.0)).outcome == "inconclusive"
 
 
 def test_errors_are_left_out_and_too_many_leave_it_unsettled():
     found = verdict(
-        suite(2, 40), lambda turns: [(1.0 if c.category == "c0" else None, 0.0) for c, _ in turns]
+        suite(2, 40), lambda c: (1.0 if c.category == "c0" else None, 0.0)
     )
     assert (found.outcome, found.candidate.mean) == ("inconclusive", 1.0)
-    assert "few errors" in found.reason
+    assert "few unscored" in found.reason
