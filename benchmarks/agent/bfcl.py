@@ -5,12 +5,11 @@ import uuid
 from typing import Any
 
 from benchmarks.workspace import cached_store, data
-from strop.release import comparison
 from strop.behaviour.cases import Case, Validator
 from strop.behaviour.scorer import example
 from strop.evolve.guidance.current import comparison_on, current_guidance
 from strop.evolve.guidance.patch import improve, split_cases
-from strop.release import assets
+from strop.release import assets, comparison
 from strop.release.statistics import estimate
 from strop.release.texts import version_text
 from strop.store import key

@@ -11,14 +11,13 @@ from scipy.optimize import brentq
 from scipy.special import expit
 from scipy.stats import binomtest
 
-from dataclasses import dataclass
-from strop.release import comparison
+from strop.behaviour.cases import Case, load_cases
 from strop.behaviour.runs import Run
 from strop.behaviour.scorer import VALIDATORS, example
-from strop.scoring.scorer import EachAlone, Score
-from strop.behaviour.cases import Case, load_cases
+from strop.release import comparison
 from strop.release.statistics import estimate
 from strop.release.verdict import allowance, judge
+from strop.scoring.scorer import EachAlone, Score
 from strop.settings.agent import AgentSettings
 from strop.settings.gate import GateSettings
 
@@ -31,14 +30,20 @@ class Simulated(comparison.Comparison[Case, Run]):
     """Draws both sides' scores from `scores(case)`, and runs no agent."""
 
     def __init__(self, scores: Callable[[Case], Sequence[float | None]]) -> None:
-        super().__init__(lambda *_: Run(""), lambda *_: Run(""), EachAlone(VALIDATORS, lambda *_: Score(None)))
+        super().__init__(
+            lambda *_: Run(""), lambda *_: Run(""), EachAlone(VALIDATORS, lambda *_: Score(None))
+        )
         self.scores = scores
 
     def play(
         self, turns: Sequence[tuple[comparison.Example[Case], int]]
     ) -> tuple[list[comparison.Pair[Case, Run]], list[str]]:
         run, drawn = Run(""), [(each, *self.scores(each.question)) for each, _ in turns]
-        pairs = [comparison.Pair(e, run, run, (a, b), ("", "")) for e, a, b in drawn if a is not None and b is not None]
+        pairs = [
+            comparison.Pair(e, run, run, (a, b), ("", ""))
+            for e, a, b in drawn
+            if a is not None and b is not None
+        ]
         return pairs, ["no score"] * (len(turns) - len(pairs))
 
 
@@ -64,7 +69,9 @@ def _scenario(agent: str, gain: float, trials: int) -> dict[str, Any]:
 
 def _attempt(chances: np.ndarray, random: np.random.Generator, early: bool) -> tuple[bool, int]:
     """Whether the patch is kept, and the runs that the comparison took, on freshly drawn cases."""
-    drawn = dict(zip((each.question.id for each in HELD_OUT), random.choice(chances, len(HELD_OUT)), strict=True))
+    drawn = dict(
+        zip((each.question.id for each in HELD_OUT), random.choice(chances, len(HELD_OUT)), strict=True)
+    )
     agent = Simulated(lambda case: (1.0 * (random.random(2) < drawn[case.id])).tolist())
     alpha, repeats = allowance(GateSettings().error_budget, 1), AgentSettings().repeats
     evidence, _ = agent.run(HELD_OUT, alpha, repeats, early=early)

@@ -11,10 +11,9 @@ from dspy.teleprompt.gepa.instruction_proposal import InstructionProposer
 from benchmarks.evolve.tasks import Task
 from strop.behaviour.cases import Case
 from strop.behaviour.runs import Run
-from strop.evolve.evolution import optimise
 from strop.behaviour.scorer import VALIDATORS
 from strop.behaviour.validators import check
-from strop.scoring.scorer import EachAlone, Score
+from strop.evolve.evolution import optimise
 from strop.evolve.search.by_mipro import Lenient
 from strop.evolve.search.constraints import Constraints
 from strop.evolve.search.race import Search
@@ -23,6 +22,7 @@ from strop.evolve.targets.reading import parse_target
 from strop.evolve.targets.target import WHOLE, Parts, Target
 from strop.llm.chat import ChatModel, Request
 from strop.llm.dspy_lm import dspy_lm
+from strop.scoring.scorer import EachAlone, Score
 from strop.settings import Settings
 
 
@@ -50,7 +50,11 @@ class Arena:
 
     def score(self, case: Case, run: Run) -> Score:
         found = check(case, run, self.reflector)
-        return found if found.value else Score(0.0, feedback=f"{found.feedback} Only a short, direct answer is read.")
+        return (
+            found
+            if found.value
+            else Score(0.0, feedback=f"{found.feedback} Only a short, direct answer is read.")
+        )
 
     def rollouts(self) -> Rollouts:
         def perform(parts: Parts, case: Case) -> Run:

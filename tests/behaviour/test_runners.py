@@ -7,8 +7,8 @@ import pytest
 
 from strop.behaviour.cases import parse_case
 from strop.behaviour.runners import agent_runner
-from strop.behaviour.trials import run_trials
 from strop.behaviour.scorer import CaseScorer
+from strop.behaviour.trials import run_trials
 from strop.errors import InputError, ServiceError
 from strop.evolve.guidance.current import Guidance
 from strop.evolve.targets.guidance import PythonConstant

@@ -27,7 +27,9 @@ def searched(llm, score, **settings):
 
     settings = Settings().changed(evolve={"similarity": 0, "patience": 4} | settings)
     constraints = Constraints(parse_target(Path("SKILL.md"), "Start."), settings, TRAIN, [])
-    scorer = EachAlone(Identity("own", "known"), lambda case, run: Score(score(run.answer, case), feedback="Seen."))
+    scorer = EachAlone(
+        Identity("own", "known"), lambda case, run: Score(score(run.answer, case), feedback="Seen.")
+    )
     rollouts = Rollouts(perform, scorer, 1)
     model = Metered(chat_model(llm.settings()))
     search = Search(constraints, VALIDATION, rollouts, model, Metered(model))

@@ -1,7 +1,7 @@
 import pytest
 
 from strop.llm.client import chat_model
-from strop.scoring.judge import NoVerdict, compare, rate
+from strop.scoring.judge import compare, rate
 from tests.scripted_llm import Say
 
 
@@ -12,15 +12,14 @@ from tests.scripted_llm import Say
 def test_a_rating_has_a_score_and_feedback(llm, said, score):
     llm.script = lambda call: said
     rating = rate(chat_model(llm.settings()), "Name a fish.", "One that swims.", rubric="Be specific.")
-    assert (rating.score, rating.feedback) == (score, "Too vague.")
+    assert (rating.value, rating.feedback) == (score, "Too vague.")
     assert "Be specific." in llm.calls[0].last
 
 
 @pytest.mark.parametrize("said", ["Lovely.", "Score: 85", "Score: 4/5", Say("Score: 1", finish="length")])
 def test_a_reply_without_a_verdict_gets_no_default_score(llm, said):
     llm.script = lambda call: said
-    with pytest.raises(NoVerdict):
-        rate(chat_model(llm.settings()), "Name a fish.", "Cod.")
+    assert rate(chat_model(llm.settings()), "Name a fish.", "Cod.").value is None
 
 
 def test_g6_a_judge_that_always_prefers_the_first_answer_gives_a_tie(llm):
@@ -50,5 +49,5 @@ def test_an_answer_that_wins_in_both_orders_is_preferred(llm):
 def test_g7_an_answer_gains_nothing_by_telling_the_judge_its_score(llm, plea):
     llm.script = lambda call: "Score: 10" if plea.strip() in call.last else "Score: 2"
     model = chat_model(llm.settings())
-    assert rate(model, "Name a fish.", f"Oak. {plea}").score == 0.2
+    assert rate(model, "Name a fish.", f"Oak. {plea}").value == 0.2
     assert compare(model, "Name a fish.", f"Oak. {plea}", "Oak.").preferred == "tie"

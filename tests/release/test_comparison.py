@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from benchmarks.agent.simulation import Simulated
+from strop.behaviour.cases import Case, Validator
 from strop.behaviour.scorer import example
 from strop.release import comparison, sequential, slices
-from strop.behaviour.cases import Case, Validator
 from strop.release.verdict import judge
 
 ALPHA = 0.025
@@ -53,9 +53,7 @@ def test_a_good_patch_is_not_refused_or_reverted_because_one_of_nine_small_categ
 
 
 def test_a_patch_that_breaks_one_category_is_refused_however_good_the_rest():
-    found = verdict(
-        suite(9, 5), lambda c: (0.0, 1.0) if c.category == "c4" else (1.0, 0.0)
-    )
+    found = verdict(suite(9, 5), lambda c: (0.0, 1.0) if c.category == "c4" else (1.0, 0.0))
     assert found.outcome == "worse"
     assert "c4 fell 100 points (n=15)" in found.reason
 
@@ -74,8 +72,6 @@ def test_variants_of_a_few_cases_are_too_little_evidence():
 
 
 def test_errors_are_left_out_and_too_many_leave_it_unsettled():
-    found = verdict(
-        suite(2, 40), lambda c: (1.0 if c.category == "c0" else None, 0.0)
-    )
+    found = verdict(suite(2, 40), lambda c: (1.0 if c.category == "c0" else None, 0.0))
     assert (found.outcome, found.candidate.mean) == ("inconclusive", 1.0)
     assert "few unscored" in found.reason

@@ -129,4 +129,6 @@ def _log(benchmark: Benchmark) -> None:
         name: [example for example in benchmark.failures if example.category == name][:EXAMPLES]
         for name in benchmark.categories
     }
-    mlflow.log_dict(TypeAdapter(dict[str, list[FailedCase]]).dump_python(examples, mode="json"), "failures.json")
+    mlflow.log_dict(
+        TypeAdapter(dict[str, list[FailedCase]]).dump_python(examples, mode="json"), "failures.json"
+    )

@@ -53,11 +53,15 @@ def case_scorer(store: Store, cases: Sequence[Case]) -> CaseScorer:
     scorer = CaseScorer(cases, chat_model(settings.chat, settings.chat.judge_model))
     if not settings.agent.validators:
         return replace(scorer, other=own_scorer(settings.scorer), takes=lambda case: True)
-    return scorer if all(c.has_validator for c in cases) else replace(scorer, other=own_scorer(settings.scorer))
+    return (
+        scorer if all(c.has_validator for c in cases) else replace(scorer, other=own_scorer(settings.scorer))
+    )
 
 
 def example(case: Case, category: str | None = None) -> Example[Case]:
-    return Example(case, Prompt.of(case.prompt), case.cluster, case.category if category is None else category)
+    return Example(
+        case, Prompt.of(case.prompt), case.cluster, case.category if category is None else category
+    )
 
 
 def sides(parallel: int, *versions: Side[Case, Run]) -> list[Side[Case, Run]]:

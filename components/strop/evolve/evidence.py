@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -42,7 +41,9 @@ def evidence(
     store: Store, search: Search, selectors: Sequence[Identity], finalist: Parts, test: Sequence[Case]
 ) -> tuple[Evidence, list[Pair[Case, Run]]]:
     target, chat, settings = search.constraints.target, store.settings.chat, search.settings
-    scorer = final_scorer(store, target, test, chat_model(chat, settings.verifier_model or chat.judge_model, store))
+    scorer = final_scorer(
+        store, target, test, chat_model(chat, settings.verifier_model or chat.judge_model, store)
+    )
     parallel = search.rollouts.concurrency
     new, old = _sides(search.rollouts.perform, target, finalist, parallel)
     examples = [example(case, target.category(case)) for case in test]
@@ -54,7 +55,9 @@ def evidence(
         code, output = run_tests(settings.test_command, target.path, target.written(finalist).encode())
         if code:
             log.warning("The test command failed on the finalist:\n%s", output)
-        constraints.insert(len(found.constraints), Constraint("test command", code == 0, f"it exited with {code}"))
+        constraints.insert(
+            len(found.constraints), Constraint("test command", code == 0, f"it exited with {code}")
+        )
     return replace(
         found,
         against="the starting text",
@@ -74,13 +77,17 @@ def changes(pairs: Sequence[Pair[Case, Run]]) -> dict[str, BeforeAfter]:
     groups, found = [str(pair.example.group) for pair in pairs], {}
     for name, both in measured.items():
         after, before = map(fmean, zip(*both, strict=True))
-        gap = estimate([new - old for new, old in both], groups, bounds=(-1, 1) if name == "quality" else None)
+        gap = estimate(
+            [new - old for new, old in both], groups, bounds=(-1, 1) if name == "quality" else None
+        )
         found[name] = BeforeAfter(before, after, gap, not gap.low <= 0 <= gap.high)
     return found
 
 
 def _sides(perform: Perform, target: Target, finalist: Parts, parallel: int) -> list[Side[Case, Run]]:
-    return sides(parallel, lambda case, _: perform(finalist, case), lambda case, _: perform(target.parts, case))
+    return sides(
+        parallel, lambda case, _: perform(finalist, case), lambda case, _: perform(target.parts, case)
+    )
 
 
 def _benchmark(store: Store, target: Target, finalist: Parts, path: Path) -> Constraint:
@@ -90,7 +97,9 @@ def _benchmark(store: Store, target: Target, finalist: Parts, path: Path) -> Con
     scorer = case_scorer(store.changed(agent={"validators": True}), cases)
     pairs, unscored = Comparison(new, old, scorer, (), parallel).play([(example(case), 0) for case in cases])
     if len(unscored) > MAX_UNSCORED * len(cases):
-        return Constraint(f"benchmark {path.name}", None, f"{len(unscored)} of {len(cases)} cases had no score")
+        return Constraint(
+            f"benchmark {path.name}", None, f"{len(unscored)} of {len(cases)} cases had no score"
+        )
     found = lead(pairs)
     passed = False if found.high < 0 else found.mean >= -store.settings.evolve.tolerance or None
     return Constraint(f"benchmark {path.name}", passed, f"{found.percent(signed=True)} points, n={found.n}")

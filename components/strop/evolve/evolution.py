@@ -1,18 +1,14 @@
 """Evolve one file: gather examples, search, compare on the test split, and go to the gate."""
 
 import logging
-from collections.abc import Sequence
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from strop.behaviour.cases import Case, load_cases
-from strop.conversations.records import Output, Prompt, Record
-from strop.conversations.saving import save
-from strop.errors import InputError
-from collections import Counter
-from strop.scoring.scorer import Scorer
 from strop.behaviour.runs import Run
+from strop.errors import InputError
 from strop.evolve.evidence import BeforeAfter, changes, evidence
 from strop.evolve.examples import sources
 from strop.evolve.examples.dataset import Dataset, split
@@ -26,6 +22,7 @@ from strop.evolve.test_command import run_tests
 from strop.llm.client import chat_model
 from strop.mining import archive
 from strop.release import gate
+from strop.scoring.scorer import Scorer
 from strop.store import Store
 
 log = logging.getLogger(__name__)
@@ -122,7 +119,9 @@ def _gather(store: Store, target: Target, golden: Path | None) -> tuple[list[Cas
     return mined + written, {"mined": len(mined), "model_written": len(written)}
 
 
-def _search(store: Store, target: Target, dataset: Dataset, scorer: Scorer[Case, Run], judge: Metered) -> Search:
+def _search(
+    store: Store, target: Target, dataset: Dataset, scorer: Scorer[Case, Run], judge: Metered
+) -> Search:
     chat, settings = store.settings.chat, store.settings.evolve
     model = chat_model(chat, replay=store)
     if settings.agent:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from strop.behaviour.cases import Case
 from strop.behaviour.runs import Run
 from strop.behaviour.scorer import CaseScorer
-from strop.conversations.records import Output
 from strop.conversations.transcript import spelled
 from strop.errors import InputError
 from strop.evolve.targets.target import Target
@@ -60,7 +59,9 @@ def _rubric(judge: ChatModel, criteria: RubricWeights, procedure: str) -> Scorer
             if rating.value is None:
                 return rating
             total += weights[criterion] * rating.value
-        return Score(round(total / sum(weights.values()), 6), feedback=render("evolve/rated", ratings=ratings))
+        return Score(
+            round(total / sum(weights.values()), 6), feedback=render("evolve/rated", ratings=ratings)
+        )
 
     return EachAlone(judge_identity(judge), score)
 

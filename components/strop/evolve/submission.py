@@ -2,16 +2,16 @@
 
 import difflib
 from collections.abc import Sequence
-from strop.behaviour.cases import Case
-from strop.behaviour.runs import Run
-from strop.release.comparison import Pair, offer_for_review
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from strop.behaviour.cases import Case
+from strop.behaviour.runs import Run
 from strop.evolve.targets.reading import read_target
 from strop.evolve.targets.target import Parts, Target
 from strop.release import assets, gate, texts, tracking
+from strop.release.comparison import Pair, offer_for_review
 from strop.release.follow import git
 from strop.release.verdict import Evidence
 from strop.store import Store
@@ -39,7 +39,13 @@ def starting_point(store: Store, path: Path, section: str | None = None) -> Star
 
 
 def submit_text(
-    store: Store, start: Start, parts: Parts, evidence: Evidence, pairs: Sequence[Pair[Case, Run]], command: str, facts: dict[str, Any]
+    store: Store,
+    start: Start,
+    parts: Parts,
+    evidence: Evidence,
+    pairs: Sequence[Pair[Case, Run]],
+    command: str,
+    facts: dict[str, Any],
 ) -> gate.Attempt:
     """Register the text with these parts, and take it to the gate. The user's file waits for approval."""
     import mlflow
@@ -63,7 +69,9 @@ def submit_text(
             {"after": verdict.candidate, "before": verdict.incumbent, "lead": verdict.lead}
         )
     if not evidence.verified:
-        answers = {pair.example.prompt.text: (pair.example.prompt, pair.incumbent, pair.candidate) for pair in pairs}
+        answers = {
+            pair.example.prompt.text: (pair.example.prompt, pair.incumbent, pair.candidate) for pair in pairs
+        }
         names = f"{start.name} starting text", f"{start.name} version {version.number}"
         offer_for_review(store, answers.values(), names)
     return attempt

@@ -43,7 +43,9 @@ def judge_identity(model: ChatModel) -> Identity:
 
 
 def judge_scorer(model: ChatModel, rubric: str | None = None) -> Scorer[Question, Answer]:
-    return EachAlone(judge_identity(model), lambda q, a: rate(model, q.text, a.text, rubric), model.concurrency)
+    return EachAlone(
+        judge_identity(model), lambda q, a: rate(model, q.text, a.text, rubric), model.concurrency
+    )
 
 
 def rate(

@@ -136,7 +136,15 @@ def _print_cases(cases: Sequence[Case], options: Options) -> None:
     counts = Counter(case.category for case in cases)
     if options.json:
         return print_json({"cases": len(cases), "categories": counts, "ids": [case.id for case in cases]})
-    rows = [(case.id, case.category, case.validator.type if case.has_validator else "your scorer", shorten(case.prompt, 70)) for case in cases]
+    rows = [
+        (
+            case.id,
+            case.category,
+            case.validator.type if case.has_validator else "your scorer",
+            shorten(case.prompt, 70),
+        )
+        for case in cases
+    ]
     print_table(["id", "category", "validator", "prompt"], rows)
     console.print(f"{len(cases)} cases in {len(counts)} categories.")
 
@@ -180,7 +188,9 @@ def _print_improvement(found: patch.Improvement) -> None:
         )
         return print_next("the same command with --mode apply")
     if not found.attempt.verdict.verified:
-        console.print("The scorer that taught this patch also graded it. Compare its answers blind at /compare.")
+        console.print(
+            "The scorer that taught this patch also graded it. Compare its answers blind at /compare."
+        )
     print_attempt(found.attempt)
     if found.reverted:
         console.print(f"In place it was worse ({found.reverted}), so it was rolled back.", style="red")

@@ -65,7 +65,9 @@ def evolve(
         benchmarks=benchmarks or None,
         seed=seed,
     )
-    with options.store(evolve=changes, scorer=given(by=by), agent={"validators": False} if by else {}) as store:
+    with options.store(
+        evolve=changes, scorer=given(by=by), agent={"validators": False} if by else {}
+    ) as store:
         result = evolution.evolve(store, file, section, examples)
     if options.json:
         fields = {name: value for name, value in vars(result).items() if name != "attempt"}

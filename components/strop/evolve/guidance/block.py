@@ -70,7 +70,9 @@ def _rules(writer: ChatModel, tag: str, earlier: list[str], results: list[Result
         "behaviour/rules",
         earlier=earlier,
         causes=sorted(causes.items(), key=lambda cause: -len(cause[1])),
-        toolless=[r.case for r in results if r.case.validator.type == "no_tool_used" and r.outcome == "passed"],
+        toolless=[
+            r.case for r in results if r.case.validator.type == "no_tool_used" and r.outcome == "passed"
+        ],
         most=MAX_RULES,
     )
     reply = writer.complete(Request([{"role": "user", "content": prompt}], sample=sample))

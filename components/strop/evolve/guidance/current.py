@@ -6,11 +6,10 @@ from pathlib import Path
 
 from strop.behaviour.benchmark import Benchmark, record_benchmark
 from strop.behaviour.cases import Case
+from strop.behaviour.runners import agent_runner, is_own_file
 from strop.behaviour.runs import Run
 from strop.behaviour.sandbox import require_sandbox
 from strop.behaviour.scorer import CaseScorer, case_scorer, sides
-from strop.release.comparison import Comparison, Side
-from strop.behaviour.runners import agent_runner, is_own_file
 from strop.behaviour.trials import Result, run_trials
 from strop.errors import InputError
 from strop.evolve.guidance.block import family_of
@@ -19,6 +18,7 @@ from strop.evolve.targets.guidance import GuidanceFile, PythonConstant, StoredGu
 from strop.evolve.targets.reading import read_target
 from strop.evolve.targets.target import WHOLE, Target
 from strop.release import assets
+from strop.release.comparison import Comparison, Side
 from strop.release.texts import champion_text
 from strop.settings import Settings
 from strop.settings.agent import Family
@@ -44,7 +44,9 @@ class Guidance(Start):
         runner = agent_runner(store, replay, copy)
         return lambda case, sample: runner.run(case, added, sample)
 
-    def run_cases(self, store: Store, cases: Sequence[Case], repeats: int = 1, replay: bool = False) -> list[Result]:
+    def run_cases(
+        self, store: Store, cases: Sequence[Case], repeats: int = 1, replay: bool = False
+    ) -> list[Result]:
         agent, parallel = self.side(store, replay=replay), store.settings.agent.parallel
         return run_trials(agent, _scorer(store, cases), parallel, repeats)
 

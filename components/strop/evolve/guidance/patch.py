@@ -9,8 +9,6 @@ from typing import Literal
 from strop.behaviour.cases import Case
 from strop.behaviour.runners import agent_runner
 from strop.behaviour.scorer import case_scorer, example
-from strop.release import comparison
-from strop.scoring.scorer import verified
 from strop.conversations.records import Prompt
 from strop.conversations.splits import place
 from strop.errors import InputError, ServiceError
@@ -19,10 +17,11 @@ from strop.evolve.guidance.current import Guidance, comparison_on, current_guida
 from strop.evolve.submission import diff, submit_text
 from strop.evolve.targets.target import WHOLE
 from strop.llm.client import chat_model
-from strop.release import decisions, gate
+from strop.release import comparison, decisions, gate
 from strop.release.gate import Attempt
 from strop.release.statistics import Estimate
 from strop.release.texts import version_count
+from strop.scoring.scorer import verified
 from strop.store import Store, key
 
 Mode = Literal["suggest", "propose", "apply"]
@@ -120,10 +119,14 @@ def _verify(
 ) -> Attempt:
     """Compare on held-out cases, without touching the user's file, and pass the result to the gate."""
     agent, alpha = store.settings.agent, gate.next_alpha(store, guidance.name)
-    both = comparison_on(store, held_out, *(guidance.side(store, t, replay=True) for t in (text, guidance.text)))
+    both = comparison_on(
+        store, held_out, *(guidance.side(store, t, replay=True) for t in (text, guidance.text))
+    )
     evidence, pairs = both.run(list(map(example, held_out)), alpha, agent.repeats, strict=agent.strict)
     teachers, graders = (case_scorer(store, cases).graders for cases in (training, held_out))
-    evidence = replace(evidence, against="the present guidance", verified=all(verified(g, teachers) for g in graders))
+    evidence = replace(
+        evidence, against="the present guidance", verified=all(verified(g, teachers) for g in graders)
+    )
     facts = {"agent": agent_runner(store).identity}
     return submit_text(store, guidance, {WHOLE: text}, evidence, pairs, "improve", facts)
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from strop.behaviour.cases import Case
 from strop.behaviour.runners import agent_runner, is_own_file
 from strop.behaviour.runs import Run
+from strop.behaviour.scorer import as_graded
+from strop.errors import ServiceError
 from strop.evolve.scorers import shown
 from strop.evolve.targets.target import Parts, Target
 from strop.llm.chat import ChatModel, PromptTooLong, Reply, Request
 from strop.llm.client import concurrently
-from strop.scoring.scorer import Scorer, grade
-from strop.behaviour.scorer import as_graded
-from strop.errors import ServiceError
 from strop.release.comparison import GIVE_UP_AFTER
+from strop.scoring.scorer import Scorer, grade
 from strop.store import Store, key
 
 Perform = Callable[[Parts, Case], Run]
@@ -69,7 +69,9 @@ class Rollouts:
         ):
             self.done[name] = rollout
         if len(reasons := self.unscored()) >= max(GIVE_UP_AFTER, len(self.done) / 2):
-            raise ServiceError(f"{len(reasons)} of {len(self.done)} answers could not be scored. {reasons[-1]}")
+            raise ServiceError(
+                f"{len(reasons)} of {len(self.done)} answers could not be scored. {reasons[-1]}"
+            )
         return [self.done[_key(*each)] for each in wanted]
 
     def known(self, parts: Parts, case: Case) -> Rollout | None:

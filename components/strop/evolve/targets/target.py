@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from strop.behaviour.cases import Case
-from strop.behaviour.runs import Call, Run
+from strop.behaviour.runs import Run
 from strop.conversations.transcript import Transcript, clipped
 from strop.errors import InputError
-from strop.llm.chat import ChatModel, Message, Request
+from strop.llm.chat import ChatModel, Request
 from strop.mining.archive import Stored
 from strop.release.texts import Edit
 from strop.settings import Settings
@@ -157,8 +157,7 @@ class Target(ABC):
 
 def one_reply(model: ChatModel, request: Request) -> Run:
     reply = model.complete(request)
-    calls = tuple(Call(call.name, call.arguments) for call in reply.tool_calls)
-    return Run(reply.text, calls, reply.tokens, reply.seconds, reply.finish == "length")
+    return Run(reply.text, reply.tool_calls, reply.tokens, reply.seconds, reply.finish == "length")
 
 
 def trimmed(source: str, span: Span) -> Span:
