@@ -111,7 +111,7 @@ class Case(BaseModel):
     id: Text
     prompt: Text
     category: Annotated[Text, AfterValidator(str.lower)] = "general"
-    validator: Validator = Validator(type="rubric")
+    validator: Validator = Validator.model_construct(type="rubric")
     ground_truth: str = ""
     """For people and for the rubric. A checked answer goes in the validator's `expected`."""
     expected_behavior: str = ""
