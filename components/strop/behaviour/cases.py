@@ -184,15 +184,15 @@ def load_cases(path: Path | None = None, categories: Sequence[str] = (), by: str
     found: dict[str, Case] = {}
     for file in files:
         for number, row in enumerate(_rows(file), 1):
-            if by and isinstance(row, dict):
-                row = {"id": f"{key(str(_tidied(row))) % 16**8:08x}"} | _tidied(row)
-            case = parse_case(row, f"{file}, case {number}")
-            if not (by or case.has_validator):
-                raise InputError(
-                    f"{file}, case {number} ({case.id}): validator: it is missing. Add one, or give --by."
-                )
+            where = f"{file}, case {number}"
+            if isinstance(row, dict) and (fields := _tidied(row)):
+                if by:
+                    row = {"id": f"{key(str(fields)) % 16**8:08x}"} | fields
+                elif "prompt" in fields and "validator" not in fields:
+                    raise InputError(f"{where}: validator: it is missing. Add one, or give --by.")
+            case = parse_case(row, where)
             if found.setdefault(case.id, case) != case:
-                raise InputError(f"{file}, case {number}: another case already has the id {case.id}.")
+                raise InputError(f"{where}: another case already has the id {case.id}.")
     if not found:
         raise InputError(f"{path} holds no cases. They are listed under `prompts` in a YAML file.")
     known, wanted = {case.category for case in found.values()}, {name.lower() for name in categories}
