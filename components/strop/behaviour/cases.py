@@ -189,7 +189,8 @@ def load_cases(path: Path | None = None, categories: Sequence[str] = (), by: str
                 if by:
                     row = {"id": f"{key(str(fields)) % 16**8:08x}"} | fields
                 elif "prompt" in fields and "validator" not in fields:
-                    raise InputError(f"{where}: validator: it is missing. Add one, or give --by.")
+                    name = f" ({fields['id']})" if "id" in fields else ""
+                    raise InputError(f"{where}{name}: validator: it is missing. Add one, or give --by.")
             case = parse_case(row, where)
             if found.setdefault(case.id, case) != case:
                 raise InputError(f"{where}: another case already has the id {case.id}.")
