@@ -20,6 +20,7 @@ from strop.errors import StropError
 from strop.llm.chat import ChatModel, Reply, Request
 from strop.llm.wire.completion import Json
 from strop.llm.wire.openai import OPENAI, reply_pieces
+from strop.llm.wire.refusal import error_body
 
 PORT = 8642
 URL = f"http://127.0.0.1:{PORT}/v1"
@@ -73,7 +74,7 @@ class _Handler(BaseHTTPRequestHandler):
     server: Any
 
     def do_GET(self) -> None:
-        self._send(404, {"error": {"message": "Only chat completions are relayed."}})
+        self._refuse(404, "Only chat completions are relayed.")
 
     def do_POST(self) -> None:
         if self.path != OPENAI.path:
@@ -83,15 +84,18 @@ class _Handler(BaseHTTPRequestHandler):
             body = json.loads(self.rfile.read(min(int(self.headers["Content-Length"]), MAX_BYTES)))
             request = replace(opened.request, messages=body["messages"], tools=body.get("tools") or ())
         except (ValueError, TypeError, KeyError):
-            return self._send(400, {"error": {"message": "The body is not a chat completion request."}})
+            return self._refuse(400, "The body is not a chat completion request.")
         try:
             reply = opened.model.complete(request)
         except StropError as error:
             opened.errors.append(error)
             # The client has already retried, and agents give up at once on this status.
-            return self._send(400, {"error": {"message": "The model failed."}})
+            return self._refuse(400, "The model failed.")
         opened.replies.append(reply)
         self._send(200, *reply_pieces(reply, body.get("model"), body), stream=OPENAI.streams(body))
+
+    def _refuse(self, status: int, message: str) -> None:
+        self._send(status, error_body(OPENAI.path, status, message))
 
     def _send(self, status: int, *pieces: Json, stream: bool = False) -> None:
         sent = (

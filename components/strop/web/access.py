@@ -7,15 +7,15 @@ import time
 from contextlib import suppress
 
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from strop.llm.wire.refusal import Refusal, error_body
 from strop.settings import Settings
 from strop.settings.serve import LOOPBACK
 from strop.web.credentials import access_token, password
 from strop.web.metrics import Metrics
 from strop.web.pages.rendering import error_page
-from strop.web.refusal import Refusal, error_response
 
 API = ("/v1/", "/api/")
 FOR_APPLICATIONS = (*API, "/metrics")
@@ -107,7 +107,8 @@ def refused(request: Request, status: int, message: str) -> Response:
     """JSON for an application, and a page for a person."""
     path = request.scope["path"]
     if path.startswith(API):
-        return error_response(path, status, message)
+        headers = {"retry-after": "1"} if status in (429, 503) else None
+        return JSONResponse(error_body(path, status, message), status, headers)
     page = error_page(status, message)
     if status == 401:
         # Unlike a cookie, this sign-in is never sent to another port of the same host.

@@ -13,13 +13,13 @@ from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 
 from strop.errors import InputError, StropError
+from strop.llm.wire.refusal import Refusal
 from strop.settings.serve import ServeSettings
 from strop.store import Store
 from strop.web.access import Guard, refused
 from strop.web.endpoint import proxy, routes
 from strop.web.metrics import Metrics
 from strop.web.pages import routes as pages
-from strop.web.refusal import Refusal
 from strop.web.service import open_service
 
 SHUTDOWN_SECONDS = 10

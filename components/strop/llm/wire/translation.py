@@ -7,19 +7,15 @@ from typing import Any
 
 import orjson
 
-from strop.errors import ServiceError
 from strop.llm.messages import tool_call
 from strop.llm.wire.completion import Completion, Json
 from strop.llm.wire.ollama import COUNTS, OLLAMA
 from strop.llm.wire.openai import OPENAI
+from strop.llm.wire.refusal import Refusal
 
 SHARED_OPTIONS = ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty")
 IMAGE_TYPES = {"/": "jpeg", "i": "png", "R": "gif", "U": "webp"}
 """By the first letter of a picture's base64."""
-
-
-class Untranslatable(ServiceError):
-    """The LLM's reply cannot be said in the client's protocol."""
 
 
 def openai_request(body: Json) -> Json:
@@ -69,7 +65,7 @@ def _arguments(call: dict[str, str]) -> Any:
     try:
         return orjson.loads(call["arguments"] or "{}")
     except orjson.JSONDecodeError as error:
-        raise Untranslatable(f"The LLM called {call['name']} with arguments that are not JSON.") from error
+        raise Refusal(502, f"The LLM called {call['name']} with arguments that are not JSON.") from error
 
 
 def _messages(messages: list[Json]) -> list[Json]:

@@ -15,12 +15,12 @@ from strop.errors import ServiceError, StropError
 from strop.llm import priority
 from strop.llm.messages import attachments, content_text, without_reasoning
 from strop.llm.wire.completion import Completion, Json
+from strop.llm.wire.refusal import Refusal
 from strop.llm.wire.server import Dialect
 from strop.release.assets import POLICY, REWARD
 from strop.sharpen.models import Toolkit
 from strop.sharpen.sharpening import Sharpening, sharpen
 from strop.web.endpoint.lineup import Lineup, assign
-from strop.web.refusal import Refusal
 from strop.web.service import Service
 
 log = logging.getLogger(__name__)

@@ -19,11 +19,11 @@ from strop.llm.messages import Message
 from strop.llm.wire.completion import Json
 from strop.llm.wire.ollama import OLLAMA
 from strop.llm.wire.openai import OPENAI
+from strop.llm.wire.refusal import Refusal, error_body
 from strop.llm.wire.server import Dialect
 from strop.release.assets import REWARD
 from strop.web.endpoint import bodies
 from strop.web.endpoint.exchange import Exchange
-from strop.web.refusal import Refusal, error_body
 from strop.web.service import Running, Service
 
 if TYPE_CHECKING:

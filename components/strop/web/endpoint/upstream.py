@@ -5,7 +5,7 @@ import secrets
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TypeVar
 
 import aiohttp
@@ -18,9 +18,9 @@ from strop.llm.wire import translation
 from strop.llm.wire.completion import Json
 from strop.llm.wire.ollama import OLLAMA
 from strop.llm.wire.openai import OPENAI, reply_pieces
+from strop.llm.wire.refusal import Refusal, checked, complaint
 from strop.llm.wire.server import Dialect, address, authorization
 from strop.settings import Settings
-from strop.web.refusal import Refusal
 
 T = TypeVar("T")
 
@@ -38,7 +38,8 @@ class Upstream:
         if self.chat.kind == "ollama":
             options = {"num_ctx": self.chat.context} | (body.get("options") or {})
             return self._relayed(OLLAMA, body | {"options": options})
-        return self._translated(body)
+        translated = self.pieces(OPENAI, translation.openai_request(body))
+        return translation.ollama_pieces(translated, OLLAMA.streams(body))
 
     async def models(self) -> Json:
         if self.chat.kind == "local":
@@ -69,23 +70,14 @@ class Upstream:
         finally:
             unwanted.set()
 
-    async def _translated(self, body: Json) -> AsyncGenerator[Json, None]:
-        theirs = self.pieces(OPENAI, translation.openai_request(body))
-        try:
-            async with aclosing(translation.ollama_pieces(theirs, OLLAMA.streams(body))) as pieces:
-                async for piece in pieces:
-                    yield piece
-        except translation.Untranslatable as error:
-            raise Refusal(502, str(error)) from error
-
     async def _relayed(self, dialect: Dialect, body: Json) -> AsyncGenerator[Json, None]:
         async with self._request(dialect.path, orjson.dumps(body)) as response:
             if not dialect.streams(body):
-                yield _checked(orjson.loads(await response.read()))
+                yield checked(orjson.loads(await response.read()))
                 return
             async for line in response.content:
                 if piece := dialect.parse(line):
-                    yield _checked(piece)
+                    yield checked(piece)
 
     @asynccontextmanager
     async def _request(self, path: str, body: bytes | None = None) -> AsyncIterator[aiohttp.ClientResponse]:
@@ -95,7 +87,7 @@ class Upstream:
                 if response.status in (401, 403):
                     raise Refusal(502, "The LLM refused strop's key. Check STROP_CHAT__API_KEY.")
                 if not response.ok:
-                    raise Refusal(response.status, _complaint(await response.text(errors="replace")))
+                    raise Refusal(response.status, complaint(await response.text(errors="replace")))
                 yield response
         except TimeoutError as error:
             raise Refusal(504, f"The LLM was silent for {self.chat.timeout:g} s (chat.timeout).") from error
@@ -133,19 +125,3 @@ async def open_upstream(settings: Settings) -> AsyncIterator[Upstream]:
     async with session:
         with ThreadPoolExecutor(limits.max_requests, "serve") as threads:
             yield Upstream(settings, session, threads)
-
-
-def _checked(piece: Json) -> Json:
-    """A server that fails part-way says so in the stream."""
-    if not isinstance(piece, dict) or piece.get("error"):
-        raise Refusal(502, _complaint(orjson.dumps(piece).decode()))
-    return piece
-
-
-def _complaint(text: str) -> str:
-    """The LLM's own words, from either protocol's error."""
-    try:
-        error = orjson.loads(text)["error"]
-        return str(error["message"] if isinstance(error, dict) else error)
-    except (ValueError, LookupError, TypeError):
-        return f"The LLM answered: {text[:300]}"
