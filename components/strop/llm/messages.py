@@ -20,7 +20,7 @@ class Part(TypedDict, total=False):
 
 
 @with_config(ConfigDict(extra="allow"))
-class Function(TypedDict):
+class CalledFunction(TypedDict):
     name: str
     arguments: NotRequired[Any]
     """An object, or its JSON text."""
@@ -30,7 +30,7 @@ class Function(TypedDict):
 class ToolCall(TypedDict, total=False):
     id: Any
     type: Any
-    function: Function | None
+    function: CalledFunction | None
 
 
 @with_config(ConfigDict(extra="allow"))
@@ -102,7 +102,7 @@ def attachments(message: Message) -> list[tuple[str, str]]:
 
 def tool_call(identifier: Any, name: str, arguments: str) -> ToolCall:
     # A model can write half of a surrogate pair, which nothing later could store.
-    function = Function(name=name, arguments=arguments.encode(errors="replace").decode())
+    function = CalledFunction(name=name, arguments=arguments.encode(errors="replace").decode())
     return {"id": identifier, "type": "function", "function": function}
 
 
@@ -133,7 +133,7 @@ def calls_in(messages: Sequence[Message]) -> tuple[Call, ...]:
     return tuple(calls)
 
 
-def _arguments(function: Function) -> dict[str, Any]:
+def _arguments(function: CalledFunction) -> dict[str, Any]:
     """Broken JSON is the model's mistake, so it is passed on as `unparsed`."""
     given = function.get("arguments") or {}
     try:

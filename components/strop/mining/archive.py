@@ -37,15 +37,15 @@ class Stored:
 
 
 @dataclass
-class Imported:
+class Archived:
     files: list[int] = field(default_factory=list)
     new: int = 0
     set_aside: list[SetAside] = field(default_factory=list)
 
 
-def import_paths(store: Store, paths: Sequence[Path]) -> Imported:
+def import_paths(store: Store, paths: Sequence[Path]) -> Archived:
     """A named file that holds no transcripts is an error. One met in a folder is set aside."""
-    imported = Imported()
+    imported = Archived()
     files = list(dict.fromkeys(file for path in paths for file in transcripts.files_in(path)))
     for file in progress(files, "Reading transcripts"):
         try:
@@ -93,7 +93,7 @@ def save_failures(store: Store, failures: dict[int, Failure | None]) -> None:
         connection.cursor().executemany("update transcripts set failure = %s where id = %s", rows)
 
 
-def _import_file(store: Store, path: Path, imported: Imported) -> None:
+def _import_file(store: Store, path: Path, imported: Archived) -> None:
     file_id, stamp = key(store.goal_id, path), transcripts.stamp(path)
     with store.transaction() as connection:
         lock(connection, f"transcripts {file_id}")

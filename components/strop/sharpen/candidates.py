@@ -1,9 +1,10 @@
 """Candidate answers: given, sampled or rewritten. One that fails is kept with its reason, and never scored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from strop.llm.chat import ChatModel, Message, PromptTooLong, Request
+from strop.llm.chat import ChatModel, PromptTooLong, Request
 from strop.sharpen.templates import final_answer
 
 GIVEN, SAMPLE = "given", "sample"
@@ -21,7 +22,7 @@ class Candidate:
     """What a template wrote around the answer, or what the judge said of it."""
     tokens: int = 0
     seconds: float = 0.0
-    sent: Sequence[Message] = ()
+    sent: Sequence[Mapping[str, Any]] = ()
     logprob: float | None = None
 
 
