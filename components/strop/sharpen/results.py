@@ -1,6 +1,6 @@
 """Sharpen under the goal's champions and settings, and keep the results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
@@ -127,12 +127,12 @@ def _log(
             )
 
 
-def _without(examples: Sequence[Example], message: Message) -> Message:
+def _without(examples: Sequence[Example], message: Mapping[str, Any]) -> Mapping[str, Any]:
     """Other prompts' texts are left out, so that deleting those prompts leaves no copy here."""
     content = message["content"]
     for text in (text for example in examples for text in vars(example).values()):
         content = content.replace(text, "[…]", 1)
-    return message | {"content": content}
+    return dict(message) | {"content": content}
 
 
 def _stored(store: Store, identifier: int) -> Sharpening | None:

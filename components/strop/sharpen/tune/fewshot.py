@@ -9,6 +9,7 @@ from strop.errors import InputError, StropError
 from strop.labels.origins import teachers
 from strop.labels.winners import winners
 from strop.llm.client import concurrently
+from strop.llm.messages import Message
 from strop.release import assets, gate, texts
 from strop.release.comparison import Side
 from strop.release.gate import Attempt
@@ -56,7 +57,7 @@ def tune_prompt(store: Store, toolkit: Toolkit, run_id: str) -> Attempt | None:
 
 def _answering(toolkit: Toolkit, system: str) -> Side[Task, Sharpening]:
     """One answer, with this system text in front."""
-    front = [{"role": "system", "content": system}] if system else []
+    front = [Message(role="system", content=system)] if system else []
     return lambda task, _: sharpen(
         replace(task.prompt, messages=(*front, *task.chat())), Policy("agreement"), toolkit
     )
