@@ -31,6 +31,7 @@ class LocalEmbedder:
             None if decoder or self.prefix or len(steps) > 1 else _plain(config("1_Pooling/config.json"))
         )
         self.identity = f"embedding/1 {self.weights.digest} {pooling or key(steps, self.prefix)}"
+        self._averages = pooling == "mean"
         self._window = config("sentence_bert_config.json").get("max_seq_length", pooling and 512)
 
     def probes(self) -> np.ndarray:
@@ -77,7 +78,11 @@ class LocalEmbedder:
         mask = torch.arange(width, device=ids.device) < lengths[:, None]
         with torch.inference_mode():
             found = transformer({"input_ids": ids, "attention_mask": mask.long()})
-            found |= {"token_embeddings": found["token_embeddings"].float(), "prompt_length": prompt_length}
+            states = found["token_embeddings"].float()
+            # Dividing by the length and multiplying again would change the last bit of cached vectors.
+            if self._averages:
+                return (states * mask[..., None]).sum(1).cpu().numpy()
+            found |= {"token_embeddings": states, "prompt_length": prompt_length}
             for step in steps:
                 found = found if type(step).__name__ == "Normalize" else step(found)
         return (found["sentence_embedding"] * lengths[:, None]).cpu().numpy()
