@@ -47,8 +47,8 @@ def measure(each: int, model: str = MODEL, writer: str = WRITER) -> dict[str, An
     parts = {name: [p for p in pairs if p.example.category == name] for name in CATEGORIES} | {"all": pairs}
     rates = {
         name: {
-            "before": estimate([p.scores[1] for p in own], [p.example.group for p in own]),
-            "after": estimate([p.scores[0] for p in own], [p.example.group for p in own]),
+            "before": estimate([p.scores[1] for p in own], [str(p.example.group) for p in own]),
+            "after": estimate([p.scores[0] for p in own], [str(p.example.group) for p in own]),
             "lead": comparison.lead(own),
         }
         for name, own in parts.items()

@@ -38,10 +38,10 @@ class Simulated(comparison.Comparison[Case, Run]):
     def play(
         self, turns: Sequence[tuple[comparison.Example[Case], int]]
     ) -> tuple[list[comparison.Pair[Case, Run]], list[str]]:
-        run, drawn = Run(""), [(each, *self.scores(each.question)) for each, _ in turns]
+        run, drawn = Run(""), [(each, self.scores(each.question)) for each, _ in turns]
         pairs = [
             comparison.Pair(e, run, run, (a, b), ("", ""))
-            for e, a, b in drawn
+            for e, (a, b) in drawn
             if a is not None and b is not None
         ]
         return pairs, ["no score"] * (len(turns) - len(pairs))

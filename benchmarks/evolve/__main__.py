@@ -76,7 +76,7 @@ def _report(arena: Arena, found: dict[str, list[Found]]) -> dict[str, Any]:
     """A row's score is its mean over the seeds, so intervals cover the sampling of rows and not of seeds."""
     rollouts, report = arena.rollouts(), {}
     by_seed = {
-        name: [[r.score for r in rollouts.of({"text": each.text}, arena.test)] for each in own]
+        name: [[r.score == 1 for r in rollouts.of({"text": each.text}, arena.test)] for each in own]
         for name, own in found.items()
     }
     rows = {name: list(map(fmean, zip(*own, strict=True))) for name, own in by_seed.items()}

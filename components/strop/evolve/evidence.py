@@ -69,7 +69,7 @@ def evidence(
 
 
 def changes(pairs: Sequence[Pair[Case, Run]]) -> dict[str, BeforeAfter]:
-    measured = {
+    measured: dict[str, list[tuple[float, float]]] = {
         "quality": [pair.scores for pair in pairs],
         "tokens": [(pair.candidate.tokens, pair.incumbent.tokens) for pair in pairs],
         "seconds": [(pair.candidate.seconds, pair.incumbent.seconds) for pair in pairs],
