@@ -5,13 +5,12 @@ from dataclasses import replace
 
 from strop.behaviour.cases import Case
 from strop.behaviour.runs import Run
-from strop.behaviour.scorer import CaseScorer
+from strop.behaviour.scorer import CaseScorer, case_scorer
 from strop.conversations.transcript import spelled
 from strop.errors import InputError
 from strop.evolve.targets.target import Target
 from strop.llm.chat import ChatModel
 from strop.scoring.judge import judge_identity, rate
-from strop.scoring.own import own_scorer
 from strop.scoring.scorer import EachAlone, Score, Scorer
 from strop.settings.evolve import RubricWeights
 from strop.store import Store
@@ -37,10 +36,8 @@ def shown(run: Run) -> str:
 
 def _scorer(store: Store, target: Target, cases: Sequence[Case], judge: ChatModel, own: bool) -> CaseScorer:
     settings = store.settings
-    if own and not settings.agent.validators:
-        return CaseScorer(cases, judge, own_scorer(settings.scorer), lambda case: True)
-    if own and settings.scorer.by:
-        return CaseScorer(cases, judge, own_scorer(settings.scorer))
+    if own and (settings.scorer.by or not settings.agent.validators):
+        return replace(case_scorer(store, cases), judge=judge)
     return CaseScorer(cases, judge, _rubric(judge, settings.evolve.weights, target.procedure), _has_no_key)
 
 
