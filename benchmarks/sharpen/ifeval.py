@@ -10,7 +10,7 @@ from strop.conversations.formats.rows import Layout, read_records
 from strop.conversations.splits import prompt_key, split_of
 from strop.release.statistics import difference, estimate
 from strop.sharpen.candidates import Candidate
-from strop.sharpen.models import Toolkit
+from strop.sharpen.models import Models
 from strop.sharpen.selection import Selector
 from strop.sharpen.tasks import Task
 from strop.sharpen.tune.stopping import Pool, fit_sampling, trace_paths
@@ -21,13 +21,13 @@ def run(sources: list[str]) -> dict[str, Any]:
     path = data("candidates/ifeval.jsonl")
     with cached_store("sharpen-ifeval") as store:
         store = store.changed(features={"sources": sources})
-        toolkit = Toolkit(store.settings, trained_on(store, path), store)
+        models = Models(store.settings, trained_on(store, path), store)
         pools: dict[str, list[Pool]] = {"train": [], "validation": [], "test": []}
         for record in read_records(path, Layout()):
             # Each answer costs one, so that tokens count samples.
             candidates = [Candidate(output.text, tokens=1) for output in record.outputs]
             truth = [output.score or 0.0 for output in record.outputs]
-            pool = Pool(Selector(toolkit.scorer("reward"), Task(record.prompt)), candidates, truth)
+            pool = Pool(Selector(models.scorer("reward"), Task(record.prompt)), candidates, truth)
             pools[split_of(prompt_key(record.prompt.text))].append(pool)
         samples, stopping = fit_sampling(trace_paths(pools["validation"]), 0.5, None)
         paths = trace_paths(pools["test"])

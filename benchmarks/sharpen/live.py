@@ -15,7 +15,7 @@ from strop.conversations.splits import prompt_key, split_of
 from strop.llm.chat import Request
 from strop.release.statistics import difference, estimate
 from strop.sharpen.candidates import Candidate
-from strop.sharpen.models import Toolkit
+from strop.sharpen.models import Models
 from strop.sharpen.policy import ONE_ANSWER, Policy
 from strop.sharpen.selection import Selector
 from strop.sharpen.tasks import Task, read_tasks, save_tasks
@@ -41,14 +41,14 @@ def run(sweep_prompts: int, tune_templates: bool) -> dict[str, Any]:
         tried = None if tune_templates else ()
         store = store.changed(sharpen={"review_tokens": REVIEW_TOKENS, "tune_templates": tried})
         save_tasks(store, read_tasks(SAMPLE) + test_tasks())
-        toolkit = Toolkit(store.settings, trained_on(store, SAMPLE), store)
-        tuned = learn_policy(store, toolkit)
+        models = Models(store.settings, trained_on(store, SAMPLE), store)
+        tuned = learn_policy(store, models)
         console.print(
             f"Tuning, on validation prompts among the sample's {PROMPTS}: {tuned.policy.describe()}"
         )
         print_table(HEADERS, [found.cells() for found in tuned.standings])
 
-        exam = held_out_exam(store, toolkit, "test")
+        exam = held_out_exam(store, models, "test")
         one, policy, eight = (exam.play(p) for p in (ONE_ANSWER, tuned.policy, Policy("reward", 8)))
         samples = [result.candidates for result in eight.results]
         truths = np.array(
@@ -117,13 +117,13 @@ def _sweep(store: Store, exam: Exam, policy: Policy) -> dict[str, Any]:
 
 def _whole_replies(exam: Exam, sweep: Played) -> np.ndarray:
     """The reference recipe on the same calls: it scores each whole reply, cut or not, and takes the highest."""
-    toolkit, truth = exam.toolkit, []
-    room = toolkit.settings.chat.max_tokens + REVIEW_TOKENS
+    models, truth = exam.models, []
+    room = models.settings.chat.max_tokens + REVIEW_TOKENS
     for task, result in zip(exam.tasks, sweep.results, strict=True):
         original, *rewrites = result.candidates
-        replies = [toolkit.model().complete(Request(c.sent, room)) for c in rewrites]
+        replies = [models.model().complete(Request(c.sent, room)) for c in rewrites]
         texts = [replace(original, failure=None), *(Candidate(reply.text) for reply in replies)]
-        best = Selector(toolkit.scorer("reward"), task).rank(texts).best
+        best = Selector(models.scorer("reward"), task).rank(texts).best
         # As everywhere here, an answer that is cut short fails.
         cut = [bool(original.failure), *(reply.finish == "length" for reply in replies)]
         truth.append(0.0 if cut[best] else exam.truth(task, texts[best]))

@@ -10,7 +10,7 @@ from strop.errors import InputError, ServiceError, StropError
 from strop.release import decisions, tracking
 from strop.release.gate import Attempt
 from strop.settings import load_settings
-from strop.sharpen.models import Toolkit, traced
+from strop.sharpen.models import Models, traced
 from strop.sharpen.policy import Policy, champion_policy, mode_policy
 from strop.sharpen.tune import evaluation, fewshot, leaderboard, tuning
 from strop.sharpen.tune.exam import Exam, held_out_exam, record_replies
@@ -27,13 +27,13 @@ def tune_flow(goal: str | None = None, changes: Changes = None) -> tuple[tuning.
     """Learn a policy and gate it. `changes` are settings for this run alone."""
     with open_store(load_settings(goal).changed(**changes or {})) as store:
         with tracking.run(store, "tune") as run_id, traced(store, "tune"):
-            toolkit = Toolkit.of(store)
+            models = Models.of(store)
             sampling = Policy(samples=store.settings.sharpen.most_samples)
-            _generate_on_cluster(store, held_out_exam(store, toolkit, "validation"), sampling)
-            tuned = task(tuning.learn_policy)(store, toolkit)
+            _generate_on_cluster(store, held_out_exam(store, models, "validation"), sampling)
+            tuned = task(tuning.learn_policy)(store, models)
             leaderboard.publish(store, "leaderboard", tuned.standings)
             create_markdown_artifact(leaderboard.markdown(tuned.standings), key="leaderboard")
-            attempt = task(tuning.gate_policy)(store, toolkit, tuned.policy, run_id)
+            attempt = task(tuning.gate_policy)(store, models, tuned.policy, run_id)
         decisions.reconcile(store)
         return tuned, attempt
 
@@ -43,7 +43,7 @@ def prompt_flow(goal: str | None = None, changes: Changes = None) -> Attempt | N
     """Choose examples for a system prompt, and gate it."""
     with open_store(load_settings(goal).changed(**changes or {})) as store:
         with tracking.run(store, "tune prompt") as run_id, traced(store, "tune prompt"):
-            attempt = fewshot.tune_prompt(store, Toolkit.of(store), run_id)
+            attempt = fewshot.tune_prompt(store, Models.of(store), run_id)
         decisions.reconcile(store)
         return attempt
 
@@ -52,7 +52,7 @@ def prompt_flow(goal: str | None = None, changes: Changes = None) -> Attempt | N
 def evaluation_flow(goal: str | None = None, changes: Changes = None) -> list[Standing]:
     """Compare one answer, best-of-N at equal tokens, the five-template sweep and the policy, live."""
     with open_store(load_settings(goal).changed(**changes or {})) as store:
-        exam = held_out_exam(store, Toolkit.of(store), "test")
+        exam = held_out_exam(store, Models.of(store), "test")
         policy = mode_policy(store.settings.sharpen, champion_policy(store))
         with tracking.run(store, "sharpening evaluation"), traced(store, "sharpening evaluation"):
             _generate_on_cluster(store, exam, policy, evaluation.sweep_policy(store))

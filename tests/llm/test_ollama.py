@@ -8,7 +8,7 @@ from strop.errors import ServiceError
 from strop.llm.chat import PromptTooLong, Request
 from strop.llm.client import chat_model
 from strop.settings import Settings
-from strop.sharpen.models import Toolkit
+from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy
 from strop.sharpen.sharpening import sharpen
 from tests.real_ollama import CHATML, create, serving
@@ -27,7 +27,7 @@ def test_a_real_ollama_sharpens_refuses_a_long_prompt_and_shows_a_changed_model(
             Prompt("What is the capital of France? Answer in one sentence."),
         )
 
-        result = sharpen(prompt, Policy("logprob", 2), Toolkit(settings))
+        result = sharpen(prompt, Policy("logprob", 2), Models(settings))
         assert "Paris" in result.output
         assert result.winner.logprob < 0 < result.tokens
         assert model.complete(Request(prompt.chat(), max_tokens=2)).finish == "length"

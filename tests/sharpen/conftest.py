@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from strop.settings import Settings
-from strop.sharpen.models import Toolkit
+from strop.sharpen.models import Models
 
 
 class CountingReward:
@@ -29,6 +29,6 @@ def reward():
 
 
 @pytest.fixture
-def toolkit(llm, reward, tmp_path):
+def models(llm, reward, tmp_path):
     """It has no database, as when serving."""
-    return Toolkit(Settings(home=tmp_path), reward)
+    return Models(Settings(home=tmp_path), reward)

@@ -2,7 +2,7 @@ import pytest
 
 from strop.errors import InputError
 from strop.settings.sharpen import SharpenSettings
-from strop.sharpen.templates import Example, final_answer, rewrite_request, template_files, template_source
+from strop.sharpen.templates import Exemplar, final_answer, rewrite_request, template_files, template_source
 
 NAMES = ["aot", "cot", "critic", "devil", "grow", "grows", "lens", "recap", "reflect", "step", "swapi"]
 
@@ -20,7 +20,7 @@ def test_there_are_eleven_templates_and_each_asks_for_something_else():
 def test_g5_a_template_shows_everything_it_is_given_as_typed(name):
     given = ["Say {{ 7*7 }}.", "It is {% raw %} <b>", "tutoring", "no jargon", "Say 6.", "Six.", "Terse."]
     request = rewrite_request(
-        template_source(SharpenSettings(), name), *given[:3], given[3:4], [Example(*given[4:])]
+        template_source(SharpenSettings(), name), *given[:3], given[3:4], [Exemplar(*given[4:])]
     )
     assert [text for text in given if text not in request.messages[0]["content"]] == []
 

@@ -8,7 +8,7 @@ from strop.release import assets, texts, tracking
 from strop.scoring.checks import parse_checks
 from strop.settings.chat import LOCAL_MODEL
 from strop.sharpen.candidates import Candidate
-from strop.sharpen.models import Toolkit
+from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy, champion_policy
 from strop.sharpen.selection import Selector
 from strop.sharpen.tasks import Task, save_tasks, stored_tasks
@@ -32,21 +32,21 @@ def sometimes_good(call):
     return "good" if call.seed and key(call.last, call.seed) % 2 else "poor"
 
 
-def pools(toolkit, *texts):
-    selector = Selector(toolkit.scorer("reward"), Task(Prompt("Task")))
+def pools(models, *texts):
+    selector = Selector(models.scorer("reward"), Task(Prompt("Task")))
     return [Pool(selector, [Candidate(t, tokens=10) for t in texts], [t == "good" for t in texts])] * 20
 
 
-def test_sampling_stops_at_a_good_answer_and_loses_nothing(toolkit):
-    paths = trace_paths(pools(toolkit, *["good", "poor"] * 4))
+def test_sampling_stops_at_a_good_answer_and_loses_nothing(models):
+    paths = trace_paths(pools(models, *["good", "poor"] * 4))
     samples, stopping = fit_sampling(paths, 0.5, 1)
     truth, tokens = paths.outcome(samples, stopping)
     assert (truth.mean(), samples) == (1, 8)
     assert tokens.mean() < 20
 
 
-def test_it_finds_the_n_past_which_the_true_score_falls(toolkit):
-    fooled = trace_paths(pools(toolkit, *["good"] * 3, *["poor"] * 4, "good good, but wrong"))
+def test_it_finds_the_n_past_which_the_true_score_falls(models):
+    fooled = trace_paths(pools(models, *["good"] * 3, *["poor"] * 4, "good good, but wrong"))
     assert useful_samples(fooled) in (2, 3)
     assert fooled.truth[..., -1].max() == 0
 
@@ -64,7 +64,7 @@ def test_tune_keeps_the_template_and_model_that_pay_and_sees_no_test_prompt(llm,
             "tune_models": ["big"],
         }
     )
-    tuned = tuning.learn_policy(store, Toolkit(store.settings, reward, store))
+    tuned = tuning.learn_policy(store, Models(store.settings, reward, store))
     assert tuned.policy.describe() == "1 sample, then devil@big"
     assert [(s.strategy, s.model) for s in tuned.standings if s.gain.low > 0] == [("devil", "big")]
     asked = {line for call in llm.calls for line in call.last.splitlines()}
@@ -104,9 +104,9 @@ def test_a_self_graded_or_slow_policy_is_not_promoted(llm, store, reward, checks
     store = add_prompts(store, checks).changed(
         gate={"approval": "automatic"}, serve={"sharpen_seconds": seconds}
     )
-    toolkit = Toolkit(store.settings, reward, store)
+    models = Models(store.settings, reward, store)
     with tracking.run(store, "tune") as run_id:
-        attempt = tuning.gate_policy(store, toolkit, Policy("reward", 2), run_id)
+        attempt = tuning.gate_policy(store, models, Policy("reward", 2), run_id)
     assert (attempt.verdict.outcome, attempt.promoted) == (outcome, False)
     assert reason in attempt.verdict.reason
     assert len(store.query("select id from outputs")) == (0 if checks else 2 * attempt.verdict.lead.n)
@@ -114,10 +114,10 @@ def test_a_self_graded_or_slow_policy_is_not_promoted(llm, store, reward, checks
 
 def test_a_judge_that_taught_the_reward_model_verifies_nothing(llm, store, reward):
     store = add_prompts(store, ()).changed(chat={"judge_model": "big"})
-    toolkit = Toolkit(store.settings, reward, store)
-    assert held_out_exam(store, toolkit, "test").verified
+    models = Models(store.settings, reward, store)
+    assert held_out_exam(store, models, "test").verified
     save(store, [Record(Prompt("Task 0"), (Output("a"), Output("b")), "a", "judge")])
-    assert not held_out_exam(store, toolkit, "test").verified
+    assert not held_out_exam(store, models, "test").verified
 
 
 def test_a_reward_model_that_sharpens_worse_fails_its_gate(llm, store, reward):
@@ -149,7 +149,7 @@ def test_examples_from_training_winners_become_a_text_that_faces_the_gate(llm, s
         [Record(t.prompt, (Output("good, by a person"), Output("poor")), "a") for t in stored_tasks(store)],
     )
     with tracking.run(store, "tune") as run_id:
-        attempt = fewshot.tune_prompt(store, Toolkit.of(store), run_id)
+        attempt = fewshot.tune_prompt(store, Models.of(store), run_id)
     text = texts.version_text(store, assets.version(store, "examples", attempt.version))
     assert attempt.verdict.outcome == "better"
     assert (text.count("by the model"), text.count("by a person")) == (2, 2)
@@ -159,7 +159,7 @@ def test_examples_from_training_winners_become_a_text_that_faces_the_gate(llm, s
 
 def test_what_a_clusters_worker_generates_is_replayed_by_the_evaluation(llm, store):
     store = add_prompts(store)
-    exam, policy = held_out_exam(store, Toolkit.of(store), "test"), Policy(samples=2)
+    exam, policy = held_out_exam(store, Models.of(store), "test"), Policy(samples=2)
     record_replies(policy, store, exam.tasks)
     assert len(llm.calls) == 2 * 24
     exam.play(policy)

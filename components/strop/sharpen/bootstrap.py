@@ -12,7 +12,7 @@ from strop.llm.client import concurrently
 from strop.progress import progress
 from strop.scoring import judge
 from strop.sharpen.candidates import Candidate, generate
-from strop.sharpen.models import Toolkit
+from strop.sharpen.models import Models
 from strop.sharpen.tasks import Task, save_tasks
 from strop.store import Store
 
@@ -23,12 +23,12 @@ Match = tuple[str, str, judge.Preference]
 
 def bootstrap(store: Store, tasks: Sequence[Task]) -> dict[str, int]:
     """Returns counts of what was made and what was set aside. Running it again adds nothing."""
-    toolkit = Toolkit(store.settings, None, store)
-    model, name = toolkit.model(), store.settings.chat.model
+    models = Models(store.settings, None, store)
+    model, name = models.model(), store.settings.chat.model
     save_tasks(store, tasks)
 
     def label(task: Task) -> Counter[str]:
-        first = toolkit.first_sample()
+        first = models.first_sample()
         requests = [
             Request(task.prompt.chat(), sample=first + i, about=task.prompt.text)
             for i in range(store.settings.sharpen.samples)
@@ -38,7 +38,7 @@ def bootstrap(store: Store, tasks: Sequence[Task]) -> dict[str, int]:
         sources = dict.fromkeys(sampled, name) | dict.fromkeys(task.outputs, "given")
         counts = Counter(prompts=1, answers=len(sources), failed_answers=len(samples) - len(sampled))
         if store.settings.scorer.by or task.checks:
-            scorer = toolkit.scorer("own" if store.settings.scorer.by else "checks", grading=True)
+            scorer = models.scorer("own" if store.settings.scorer.by else "checks", grading=True)
             scores = [score.value for score in scorer.score(task, [Candidate(text) for text in sources])]
             outputs = tuple(map(Output, sources, sources.values(), scores))
             rater = scorer.identity.name
@@ -46,8 +46,8 @@ def bootstrap(store: Store, tasks: Sequence[Task]) -> dict[str, int]:
             known = [score for score in scores if score is not None]
             pairs = sum(a != b for a, b in combinations(known, 2))
             return counts + Counter(pairs_by_checks=pairs, no_verdict=len(scores) - len(known))
-        matches, unjudged = _play(toolkit, task, list(sources))
-        rater = toolkit.judge.identity
+        matches, unjudged = _play(models, task, list(sources))
+        rater = models.judge.identity
         records = [Record(task.prompt, tuple(Output(*item) for item in sources.items()))] + [
             Record(task.prompt, (Output(a), Output(b)), found.preferred, "judge", rater, source="bootstrap")
             for a, b, found in matches
@@ -71,12 +71,12 @@ def bootstrap(store: Store, tasks: Sequence[Task]) -> dict[str, int]:
 
 def tournament(store: Store, tasks: Sequence[Task]) -> dict[str, int]:
     """Give each prompt's stored outputs an Elo rating. One that came from people or checks is left alone."""
-    toolkit = Toolkit(store.settings, None, store)
+    models = Models(store.settings, None, store)
     sql = "select distinct prompt_id from outputs where elo is not null and elo_origin <> 'judge'"
     rated = {row["prompt_id"] for row in store.query(sql)}
 
     def rate(task: Task) -> Counter[str]:
-        matches, unjudged = _play(toolkit, task, task.outputs)
+        matches, unjudged = _play(models, task, task.outputs)
         ratings = elo_ratings(matches)
         outputs = tuple(Output(text, elo=round(rating, 1)) for text, rating in ratings.items())
         save(store, [Record(task.prompt, outputs, origin="judge")])
@@ -97,7 +97,7 @@ def elo_ratings(matches: Sequence[Match]) -> dict[str, float]:
     return ratings
 
 
-def _play(toolkit: Toolkit, task: Task, texts: Sequence[str]) -> tuple[list[Match], int]:
+def _play(models: Models, task: Task, texts: Sequence[str]) -> tuple[list[Match], int]:
     """The matches that got a verdict, and how many did not. Each text meets its neighbours in a ring."""
     ring = random.Random(task.prompt.text).sample(sorted(texts), len(texts))
     near = [
@@ -109,7 +109,7 @@ def _play(toolkit: Toolkit, task: Task, texts: Sequence[str]) -> tuple[list[Matc
     def play(pair: tuple[str, str]) -> Match | None:
         try:
             return *pair, judge.compare(
-                toolkit.judge, task.prompt.text, *pair, toolkit.settings.sharpen.rubric
+                models.judge, task.prompt.text, *pair, models.settings.sharpen.rubric
             )
         except (judge.NoVerdict, PromptTooLong):
             return None

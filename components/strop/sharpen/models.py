@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Toolkit:
+class Models:
     settings: Settings
     reward: "RewardModel | None" = None
     store: Store | None = None
@@ -34,7 +34,7 @@ class Toolkit:
     _models: dict[str | None, ChatModel] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, store: Store) -> "Toolkit":
+    def of(cls, store: Store) -> "Models":
         return cls(store.settings, champion_model(store), store)
 
     @property

@@ -15,11 +15,11 @@ from strop.release import assets
 from strop.reward.scorer import READING
 from strop.scoring.checks import parse_checks
 from strop.sharpen.candidates import Candidate
-from strop.sharpen.models import Toolkit
+from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy, mode_policy, stored_policy
 from strop.sharpen.sharpening import Sharpening, sharpen
 from strop.sharpen.tasks import Task, checked, save_tasks
-from strop.sharpen.templates import Example
+from strop.sharpen.templates import Exemplar
 from strop.store import Row, Store, key
 
 if TYPE_CHECKING:
@@ -38,24 +38,24 @@ def sharpen_prompt(
     """One text or conversation. `output` is the answer to beat, or several answers to compare."""
     outputs = (output,) if isinstance(output, str) else tuple(output or ())
     task = checked(Task(Prompt.of(prompt), parse_checks(checks, "The prompt"), outputs), "Cannot sharpen")
-    (result,) = sharpen_all(Toolkit(store.settings, reward, store), [task])
+    (result,) = sharpen_all(Models(store.settings, reward, store), [task])
     if result.winner.failure:
         raise InputError(result.reason)
     return result
 
 
-def sharpen_all(toolkit: Toolkit, tasks: Sequence[Task]) -> Iterator[Sharpening]:
+def sharpen_all(models: Models, tasks: Sequence[Task]) -> Iterator[Sharpening]:
     """Results in order. Each is stored as it finishes, so a run that is stopped resumes where it was."""
-    store, settings = toolkit.store, toolkit.settings.sharpen
+    store, settings = models.store, models.settings.sharpen
     assert store
     number = assets.champions(store).get(assets.POLICY.name) if settings.mode == "policy" else None
     policy = mode_policy(settings, stored_policy(store, number) if number else None)
     if settings.mode == "compare_mrq" and any(len(task.outputs) < 2 for task in tasks):
         raise InputError("compare_mrq ranks answers that you give. Give each prompt at least two.")
-    reward = toolkit.reward.version if toolkit.reward else None
-    versions: dict[str, Any] = {"reward": reward, "policy": number, "chat": _identities(toolkit, policy)}
-    if policy.selector == "own" or (policy.selector in (None, "reward") and toolkit.settings.scorer.by):
-        versions["scorer"] = str(toolkit.scorer("own", policy.scorer).identity)
+    reward = models.reward.version if models.reward else None
+    versions: dict[str, Any] = {"reward": reward, "policy": number, "chat": _identities(models, policy)}
+    if policy.selector == "own" or (policy.selector in (None, "reward") and models.settings.scorer.by):
+        versions["scorer"] = str(models.scorer("own", policy.scorer).identity)
     similar = None
     if settings.similar and policy.steps:
         from strop.sharpen.similar import similar_answers
@@ -63,7 +63,7 @@ def sharpen_all(toolkit: Toolkit, tasks: Sequence[Task]) -> Iterator[Sharpening]
         similar = similar_answers(store, settings.similar)
     if settings.log_results:
         save_tasks(store, tasks)
-    chat = toolkit.settings.chat
+    chat = models.settings.chat
     recipe = (policy, versions, chat.max_tokens, chat.temperature, settings.review_tokens, settings.rubric)
 
     def work(task: Task) -> Sharpening:
@@ -73,7 +73,7 @@ def sharpen_all(toolkit: Toolkit, tasks: Sequence[Task]) -> Iterator[Sharpening]
         identifier = key(prompt_id, task.outputs, task.checks, examples, settings.preferences, *recipe)
         if settings.skip_if_completed and settings.replay and (done := _stored(store, identifier)):
             return done
-        result = sharpen(task, policy, toolkit, examples=examples)
+        result = sharpen(task, policy, models, examples=examples)
         if settings.save_improved and result.improved:
             save_outputs(store, task.prompt, [result.candidates[0], result.winner])
         # One that could not be scored is tried again next time.
@@ -89,14 +89,14 @@ def save_outputs(store: Store, prompt: Prompt, candidates: Sequence[Candidate]) 
     save(store, [Record(prompt, tuple(Output(c.text, c.source) for c in candidates if not c.failure))])
 
 
-def _identities(toolkit: Toolkit, policy: Policy) -> list[str]:
+def _identities(models: Models, policy: Policy) -> list[str]:
     """Those of the LLMs that will be called."""
     names = {step.model for step in policy.steps}
-    if toolkit.settings.sharpen.mode != "compare_mrq":
+    if models.settings.sharpen.mode != "compare_mrq":
         names.add(None)
     if policy.selector == "judge":
-        names.add(toolkit.settings.chat.judge_model)
-    return sorted({toolkit.model(name).identity for name in names})
+        names.add(models.settings.chat.judge_model)
+    return sorted({models.model(name).identity for name in names})
 
 
 def _log(
@@ -105,7 +105,7 @@ def _log(
     prompt_id: int,
     result: Sharpening,
     versions: dict[str, Any],
-    examples: Sequence[Example],
+    examples: Sequence[Exemplar],
 ) -> None:
     rows = []
     for position, candidate in enumerate(result.candidates):
@@ -127,7 +127,7 @@ def _log(
             )
 
 
-def _without(examples: Sequence[Example], message: Mapping[str, Any]) -> Mapping[str, Any]:
+def _without(examples: Sequence[Exemplar], message: Mapping[str, Any]) -> Mapping[str, Any]:
     """Other prompts' texts are left out, so that deleting those prompts leaves no copy here."""
     content = message["content"]
     for text in (text for example in examples for text in vars(example).values()):

@@ -8,7 +8,7 @@ import numpy as np
 from strop.errors import InputError, ServiceError
 from strop.scoring.scorer import EachAlone, Kind, Score, Scorer
 from strop.sharpen.candidates import Candidate
-from strop.sharpen.models import Toolkit
+from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy
 from strop.sharpen.tasks import Task
 
@@ -31,24 +31,24 @@ class Ranking:
         return np.array(list(self.scores.values()))
 
 
-def selecting(policy: Policy, task: Task, toolkit: Toolkit) -> Scorer[Task, Candidate]:
+def selecting(policy: Policy, task: Task, models: Models) -> Scorer[Task, Candidate]:
     """The policy's selector or, where that needs a reward model and there is none, one that does not."""
     wanted = policy.selector
     if wanted == "checks" and not task.checks:
         raise InputError(f"The prompt {task.prompt.text[:60]!r} has no checks to select by. Give it some.")
-    if wanted == "reward" and not toolkit.reward:
-        if toolkit.live:
+    if wanted == "reward" and not models.reward:
+        if models.live:
             raise ServiceError(
                 "The policy selects by the reward model, and none is in use. Roll the policy back."
             )
         wanted = None
     at_hand: dict[Kind, object] = {
         "checks": task.checks,
-        "own": policy.scorer or toolkit.settings.scorer.by,
-        "reward": toolkit.reward,
+        "own": policy.scorer or models.settings.scorer.by,
+        "reward": models.reward,
         "agreement": True,
     }
-    return toolkit.scorer(wanted or next(kind for kind, there in at_hand.items() if there), policy.scorer)
+    return models.scorer(wanted or next(kind for kind, there in at_hand.items() if there), policy.scorer)
 
 
 @dataclass

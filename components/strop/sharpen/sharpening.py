@@ -9,11 +9,11 @@ from strop.conversations.records import Prompt
 from strop.llm.chat import Cancelled, Request
 from strop.llm.client import concurrently
 from strop.sharpen.candidates import SAMPLE, Candidate, generate
-from strop.sharpen.models import Toolkit
+from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy, Stopping
 from strop.sharpen.selection import Ranking, Selector, selecting
 from strop.sharpen.tasks import Task
-from strop.sharpen.templates import Example, rewrite_request
+from strop.sharpen.templates import Exemplar, rewrite_request
 
 Call = tuple[str, str | None, Request]
 """The candidate's source, its model if not the usual one, and the request."""
@@ -54,16 +54,16 @@ class Sharpening:
 def sharpen(
     prompt: Prompt | Task,
     policy: Policy,
-    toolkit: Toolkit,
+    models: Models,
     output: str | None = None,
-    examples: Sequence[Example] = (),
+    examples: Sequence[Exemplar] = (),
     max_tokens: int | None = None,
     cancelled: Callable[[], bool] | None = None,
 ) -> Sharpening:
     """`output` is the answer to beat; without one, that is the first sample. Nothing is stored."""
     task = prompt if isinstance(prompt, Task) else Task(prompt)
     task = task if output is None else replace(task, outputs=(output,))
-    search = _Search(task, policy, toolkit, max_tokens or toolkit.settings.chat.max_tokens, cancelled)
+    search = _Search(task, policy, models, max_tokens or models.settings.chat.max_tokens, cancelled)
     search.sample()
     search.rewrite(examples)
     return search.result()
@@ -74,21 +74,21 @@ class _Search:
         self,
         task: Task,
         policy: Policy,
-        toolkit: Toolkit,
+        models: Models,
         max_tokens: int,
         cancelled: Callable[[], bool] | None,
     ) -> None:
-        self.task, self.policy, self.toolkit, self.max_tokens = task, policy, toolkit, max_tokens
+        self.task, self.policy, self.models, self.max_tokens = task, policy, models, max_tokens
         self.cancelled = cancelled
-        self.deadline = time.monotonic() + policy.seconds if toolkit.live and policy.seconds else float("inf")
-        self.selector = Selector(selecting(policy, task, toolkit), task)
+        self.deadline = time.monotonic() + policy.seconds if models.live and policy.seconds else float("inf")
+        self.selector = Selector(selecting(policy, task, models), task)
         self.kind, self.name = self.selector.scorer.identity.kind, self.selector.scorer.identity.name
         self.name = self.name if self.kind == "own" else self.kind
         self.candidates = [
             Candidate(text, failure=None if text.strip() else "It is empty.") for text in task.outputs
         ]
         self.ranking = self.selector.rank(self.candidates) if self.candidates else Ranking({})
-        self.first_sample = toolkit.first_sample()
+        self.first_sample = models.first_sample()
         self.seconds = 0.0
 
     def sample(self) -> None:
@@ -101,8 +101,8 @@ class _Search:
             numbers = range(drawn, drawn + 1 if one_by_one else self.policy.samples)
             self._add([(SAMPLE, None, replace(request, sample=number)) for number in numbers])
 
-    def rewrite(self, examples: Sequence[Example]) -> None:
-        settings = self.toolkit.settings
+    def rewrite(self, examples: Sequence[Exemplar]) -> None:
+        settings = self.models.settings
         for _ in range(self.policy.rounds if self.policy.steps else 0):
             before = self.ranking.best
             if self._finished() or not (answer := self.candidates[before].text):
@@ -142,7 +142,7 @@ class _Search:
 
     def _stopping(self) -> Stopping | None:
         """The policy's rule, unless it was fitted to the scores of another selector or reward model."""
-        stopping, reward = self.policy.stopping, self.toolkit.reward
+        stopping, reward = self.policy.stopping, self.models.reward
         unlearned = "own" if self.policy.selector == "own" else "agreement"
         if not stopping or self.kind != ("reward" if stopping.reward_version else unlearned):
             return None
@@ -168,15 +168,15 @@ class _Search:
 
     def _call(self, call: Call) -> Candidate:
         source, model, request = call
-        name = model or self.toolkit.settings.chat.model
+        name = model or self.models.settings.chat.model
         request = replace(
             request,
             sample=self.first_sample + request.sample,
             about=self.task.prompt.text,
-            cancelled=self._unwanted if self.cancelled or self.toolkit.live else None,
+            cancelled=self._unwanted if self.cancelled or self.models.live else None,
         )
         try:
-            return generate(self.toolkit.model(model), name, request, source)
+            return generate(self.models.model(model), name, request, source)
         except Cancelled:
             if not self._late() or (self.cancelled and self.cancelled()):
                 raise
@@ -198,7 +198,7 @@ class _Search:
             reason = f"The original stays: {best.lower()} led only {figures}."
         else:
             reason = f"The original stays: nothing scored higher on {name}."
-        if not self.toolkit.reward and self.policy.selector in (None, "reward") and self.kind != "own":
+        if not self.models.reward and self.policy.selector in (None, "reward") and self.kind != "own":
             reason += f" There is no reward model in use, so {name} chose."
         elif name == "reward" and self.policy.stopping and not self._stopping():
             reason += (

@@ -7,11 +7,11 @@ from strop.conversations.splits import prompt_key
 from strop.labels.winners import winners
 from strop.reward.features.cache import nearest
 from strop.reward.features.embedding import Embedder
-from strop.sharpen.templates import Example
+from strop.sharpen.templates import Exemplar
 from strop.store import Store, key
 
 
-def similar_answers(store: Store, count: int) -> Callable[[Prompt], list[Example]]:
+def similar_answers(store: Store, count: int) -> Callable[[Prompt], list[Exemplar]]:
     """A search of the training split's winners, by the likeness of their prompts."""
     known = {key(w.prompt.text): w for w in winners(store) if w.split == "train"} if count else {}
     if not known:
@@ -20,9 +20,9 @@ def similar_answers(store: Store, count: int) -> Callable[[Prompt], list[Example
     embedder.embed([winner.prompt.text for winner in known.values()], store)
     model = key(embedder.cached_identity(store))
 
-    def search(prompt: Prompt) -> list[Example]:
+    def search(prompt: Prompt) -> list[Exemplar]:
         found = nearest(store, model, list(known), embedder.embed([prompt.text])[0], count + 1)
         others = [w for k in found if prompt_key((w := known[k]).prompt.text) != prompt_key(prompt.text)]
-        return [Example(w.prompt.text, w.text, w.review) for w in others[:count]]
+        return [Exemplar(w.prompt.text, w.text, w.review) for w in others[:count]]
 
     return search

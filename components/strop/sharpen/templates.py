@@ -28,7 +28,7 @@ REVIEW = re.compile(
 
 
 @dataclass(frozen=True)
-class Example:
+class Exemplar:
     """A well-liked past answer."""
 
     task: str
@@ -52,7 +52,7 @@ def template_source(settings: SharpenSettings, name: str) -> str:
         raise InputError(f"There is no template {name}. There are: {', '.join(files)}.")
     try:
         source = path.read_text(encoding="utf-8-sig")
-        trial = rewrite_request(source, "task", "\0", "goal", ["preference"], [Example("a", "b", "c")])
+        trial = rewrite_request(source, "task", "\0", "goal", ["preference"], [Exemplar("a", "b", "c")])
     except (InputError, OSError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: {error}") from error
     if "\0" not in trial.messages[0]["content"]:
@@ -66,7 +66,7 @@ def rewrite_request(
     answer: str,
     goal: str,
     preferences: Sequence[str] = (),
-    examples: Sequence[Example] = (),
+    examples: Sequence[Exemplar] = (),
 ) -> Request:
     goal = "" if goal == "default" else goal
     try:

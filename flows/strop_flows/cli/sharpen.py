@@ -13,7 +13,7 @@ from strop.errors import InputError
 from strop.progress import progress
 from strop.scoring.checks import parse_checks
 from strop.settings.sharpen import Mode, SelectorName
-from strop.sharpen.models import Toolkit, traced
+from strop.sharpen.models import Models, traced
 from strop.sharpen.results import sharpen_all
 from strop.sharpen.sharpening import Sharpening
 from strop.sharpen.tasks import Task, checked, read_tasks, stored_tasks
@@ -115,7 +115,7 @@ def sharpen(
     with options.store(**changes) as store, traced(store, "sharpen"):
         tasks = tasks or _stored(store, agent, limit)
         tasks = [replace(task, checks=task.checks + checks) for task in tasks]
-        results = list(progress(sharpen_all(Toolkit.of(store), tasks), "Sharpening", len(tasks)))
+        results = list(progress(sharpen_all(Models.of(store), tasks), "Sharpening", len(tasks)))
     if prompt is not None and results[0].winner.failure:
         raise InputError(results[0].reason)
     for task, result in zip(tasks, results, strict=True):

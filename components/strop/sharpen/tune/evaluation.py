@@ -10,7 +10,7 @@ import numpy as np
 from strop.release.comparison import offer_for_review
 from strop.release.statistics import difference
 from strop.release.verdict import Constraint
-from strop.sharpen.models import Toolkit
+from strop.sharpen.models import Models
 from strop.sharpen.policy import ONE_ANSWER, Policy, Step
 from strop.sharpen.tune.exam import Exam, programmatic_exam
 from strop.sharpen.tune.leaderboard import Standing, leaderboard, standing
@@ -56,8 +56,8 @@ def reward_check(
 
     Without a program to grade, or an LLM of the user's own, it only shows the approver the last evaluation.
     """
-    toolkit = Toolkit(store.settings, candidate, store)
-    exam = programmatic_exam(store, toolkit, "test") if store.settings.chat.configured else None
+    models = Models(store.settings, candidate, store)
+    exam = programmatic_exam(store, models, "test") if store.settings.chat.configured else None
     if exam is None:
         return (), {
             f"last sharpening evaluation, {s.strategy}": f"{s.gain.percent(signed=True)} points, n={s.gain.n}"
@@ -66,7 +66,7 @@ def reward_check(
         }
     picking = Policy("reward", store.settings.sharpen.samples)
     ours, one = exam.play(picking), exam.play(ONE_ANSWER)
-    theirs = exam.play(picking, replace(toolkit, reward=champion)) if champion else one
+    theirs = exam.play(picking, replace(models, reward=champion)) if champion else one
     known = exam.graded(ours.truth, theirs.truth, one.truth)
     lead, gain = (
         difference(ours.truth[known], other.truth[known], exam.groups[known]) for other in (theirs, one)

@@ -15,7 +15,7 @@ from strop.release.comparison import Comparison, Example, Pair, Side, offer_for_
 from strop.release.verdict import MIN_GROUPS, Evidence
 from strop.scoring.scorer import Identity, Kind, Scorer, grade, verified
 from strop.sharpen.candidates import Candidate
-from strop.sharpen.models import Toolkit
+from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy
 from strop.sharpen.selection import selecting
 from strop.sharpen.sharpening import Sharpening, sharpen
@@ -39,7 +39,7 @@ class Played:
 class Exam:
     tasks: Sequence[Task]
     grader: Scorer[Task, Candidate | Sharpening]
-    toolkit: Toolkit
+    models: Models
 
     @property
     def groups(self) -> np.ndarray:
@@ -49,11 +49,11 @@ class Exam:
     def base(self) -> Policy:
         """One answer, under the selector that a policy gets: the reward model if there is one, so that the user's
         scorer is left to verify."""
-        settings = self.toolkit.settings
-        own = settings.sharpen.selector == "own" or (settings.scorer.by and not self.toolkit.reward)
+        settings = self.models.settings
+        own = settings.sharpen.selector == "own" or (settings.scorer.by and not self.models.reward)
         if own:
             return Policy("own", scorer=settings.scorer.shareable)
-        return Policy("reward" if self.toolkit.reward else "agreement")
+        return Policy("reward" if self.models.reward else "agreement")
 
     @property
     def verified(self) -> bool:
@@ -62,24 +62,24 @@ class Exam:
     def selectors(self, *policies: Policy) -> list[Identity]:
         """The scorers that choose among answers under these policies."""
         choosing = [self._filled(policy) for policy in policies if policy.samples > 1 or policy.steps]
-        return [selecting(policy, Task(self.tasks[0].prompt), self.toolkit).identity for policy in choosing]
+        return [selecting(policy, Task(self.tasks[0].prompt), self.models).identity for policy in choosing]
 
-    def side(self, policy: Policy, toolkit: Toolkit | None = None) -> Side[Task, Sharpening]:
+    def side(self, policy: Policy, models: Models | None = None) -> Side[Task, Sharpening]:
         """The checks are held back from whatever selects."""
-        return lambda task, _: sharpen(task.prompt, self._filled(policy), toolkit or self.toolkit)
+        return lambda task, _: sharpen(task.prompt, self._filled(policy), models or self.models)
 
     def truth(self, task: Task, answer: Candidate | Sharpening) -> float:
         value = grade(self.grader, task, answer).value
         return np.nan if value is None else value
 
-    def play(self, policy: Policy, toolkit: Toolkit | None = None) -> Played:
-        answer = self.side(policy, toolkit)
+    def play(self, policy: Policy, models: Models | None = None) -> Played:
+        answer = self.side(policy, models)
 
         def work(task: Task) -> tuple[Sharpening, float]:
             result = answer(task, 0)
             return result, self.truth(task, result)
 
-        done = concurrently(work, self.tasks, self.toolkit.settings.chat.concurrency)
+        done = concurrently(work, self.tasks, self.models.settings.chat.concurrency)
         results, truth = zip(*progress(done, policy.describe().capitalize(), len(self.tasks)), strict=True)
         return Played(results, np.array(truth))
 
@@ -122,20 +122,20 @@ class Exam:
 
 def record_replies(policy: Policy, store: Store, tasks: Sequence[Task]) -> None:
     """Make the calls that playing a policy will make, so that it finds their replies recorded."""
-    answer = partial(sharpen, policy=policy, toolkit=Toolkit.of(store))
+    answer = partial(sharpen, policy=policy, models=Models.of(store))
     list(concurrently(answer, [task.prompt for task in tasks], store.settings.chat.concurrency))
 
 
-def programmatic_exam(store: Store, toolkit: Toolkit, split: Split) -> Exam | None:
+def programmatic_exam(store: Store, models: Models, split: Split) -> Exam | None:
     """Graded by the user's scorer, or else by the prompts' checks."""
     kind: Kind = "own" if store.settings.scorer.by else "checks"
     tasks = stored_tasks(store, split, limit=store.settings.sharpen.held_out, checkable=kind == "checks")
-    return Exam(tasks, toolkit.scorer(kind, grading=True), toolkit) if len(tasks) >= MIN_GROUPS else None
+    return Exam(tasks, models.scorer(kind, grading=True), models) if len(tasks) >= MIN_GROUPS else None
 
 
-def held_out_exam(store: Store, toolkit: Toolkit, split: Split) -> Exam:
+def held_out_exam(store: Store, models: Models, split: Split) -> Exam:
     """Graded by a program; else by `chat.judge_model`; else, unverified, by the reward model that selects."""
-    if exam := programmatic_exam(store, toolkit, split):
+    if exam := programmatic_exam(store, models, split):
         return exam
     tasks = stored_tasks(store, split, limit=store.settings.sharpen.held_out)
     if len(tasks) < MIN_GROUPS:
@@ -143,10 +143,10 @@ def held_out_exam(store: Store, toolkit: Toolkit, split: Split) -> Exam:
             f"The goal {store.settings.goal} has {len(tasks)} {split} prompts, and this needs {MIN_GROUPS}; about "
             "100 prompts in all give that. Add some with `strop tune FILE` or `strop bootstrap FILE`."
         )
-    if not (store.settings.chat.judge_model or toolkit.reward):
+    if not (store.settings.chat.judge_model or models.reward):
         raise InputError(
             "Nothing can grade the answers. Give a scorer with --by, give the prompts checks, set "
             "chat.judge_model, or promote a reward model."
         )
     kind: Kind = "judge" if store.settings.chat.judge_model else "reward"
-    return Exam(tasks, toolkit.scorer(kind, grading=True), toolkit)
+    return Exam(tasks, models.scorer(kind, grading=True), models)

@@ -15,7 +15,7 @@ from strop.release.comparison import Side
 from strop.release.gate import Attempt
 from strop.scoring.scorer import Kind
 from strop.sharpen.candidates import Candidate
-from strop.sharpen.models import Toolkit
+from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy
 from strop.sharpen.selection import Selector
 from strop.sharpen.sharpening import Sharpening, sharpen
@@ -30,16 +30,16 @@ TRAINING_EXAMPLES = 32
 LONGEST_EXAMPLE = 2000
 
 
-def tune_prompt(store: Store, toolkit: Toolkit, run_id: str) -> Attempt | None:
+def tune_prompt(store: Store, models: Models, run_id: str) -> Attempt | None:
     """Make the text asset `examples` and judge it. None if it is the text already in use."""
-    validation, test = (held_out_exam(store, toolkit, split) for split in ("validation", "test"))
+    validation, test = (held_out_exam(store, models, split) for split in ("validation", "test"))
     champion = assets.champion(store, NAME)
     before = texts.version_text(store, champion) if champion else ""
-    kind: Kind = "own" if store.settings.scorer.by else "reward" if toolkit.reward else "judge"
-    text = render("llm/examples", examples=_demonstrations(store, toolkit, kind))
+    kind: Kind = "own" if store.settings.scorer.by else "reward" if models.reward else "judge"
+    text = render("llm/examples", examples=_demonstrations(store, models, kind))
     if text == before:
         return None
-    sides = [_answering(toolkit, system) for system in (text, before)]
+    sides = [_answering(models, system) for system in (text, before)]
     gaps = concurrently(
         lambda task: np.subtract(*(validation.truth(task, side(task, 0)) for side in sides)),
         validation.tasks,
@@ -47,7 +47,7 @@ def tune_prompt(store: Store, toolkit: Toolkit, run_id: str) -> Attempt | None:
     )
     screened_out = bool(np.nanmean(list(gaps)) <= 0)
     # The examples were chosen by that scorer, or by the labels that it gave.
-    chooser = replace(toolkit.scorer(kind).identity, teachers=teachers(store))
+    chooser = replace(models.scorer(kind).identity, teachers=teachers(store))
     evidence, _ = test.compare(store, NAME, sides, [chooser])
     against = "the champion" if champion else "no examples"
     evidence = replace(evidence, against=against, screened_out=screened_out)
@@ -55,15 +55,15 @@ def tune_prompt(store: Store, toolkit: Toolkit, run_id: str) -> Attempt | None:
     return gate.submit(store, version, champion.number if champion else None, evidence)
 
 
-def _answering(toolkit: Toolkit, system: str) -> Side[Task, Sharpening]:
+def _answering(models: Models, system: str) -> Side[Task, Sharpening]:
     """One answer, with this system text in front."""
     front = [Message(role="system", content=system)] if system else []
     return lambda task, _: sharpen(
-        replace(task.prompt, messages=(*front, *task.chat())), Policy("agreement"), toolkit
+        replace(task.prompt, messages=(*front, *task.chat())), Policy("agreement"), models
     )
 
 
-def _demonstrations(store: Store, toolkit: Toolkit, kind: Kind) -> list[Any]:
+def _demonstrations(store: Store, models: Models, kind: Kind) -> list[Any]:
     """The LLM's own answers where they are as good as a prompt's winner, and winners for the rest."""
     import dspy
 
@@ -83,7 +83,7 @@ def _demonstrations(store: Store, toolkit: Toolkit, kind: Kind) -> list[Any]:
         task, answers = tasks[example.task], [Candidate(prediction.answer), Candidate(example.answer)]
         if not prediction.answer:
             return False
-        ranking = Selector(toolkit.scorer("checks" if task.checks else kind), task).rank(answers)
+        ranking = Selector(models.scorer("checks" if task.checks else kind), task).rank(answers)
         return ranking.scores.get(0, -np.inf) >= (1 if task.checks else ranking.scores.get(1, np.inf))
 
     class Answer(dspy.Module):
@@ -101,7 +101,7 @@ def _demonstrations(store: Store, toolkit: Toolkit, kind: Kind) -> list[Any]:
         as_good, max_bootstrapped_demos=DEMONSTRATIONS // 2, max_labeled_demos=DEMONSTRATIONS, max_errors=1
     )
     try:
-        with dspy.context(lm=dspy_lm(toolkit.model())):
+        with dspy.context(lm=dspy_lm(models.model())):
             return optimiser.compile(Answer(), trainset=examples[:TRAINING_EXAMPLES]).predict.demos
     except dspy.LMError as error:
         raise (error.__cause__ if isinstance(error.__cause__, StropError) else error) from None

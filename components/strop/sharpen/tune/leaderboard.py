@@ -49,7 +49,7 @@ def standing(
     groups = exam.groups[known]
     return Standing(
         strategy,
-        model or exam.toolkit.settings.chat.model,
+        model or exam.models.settings.chat.model,
         estimate(truth[known], groups),
         difference(truth[known], one[known], groups),
         float(tokens[known].mean()),

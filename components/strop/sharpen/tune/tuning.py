@@ -10,7 +10,7 @@ from strop.release import assets, gate, registry
 from strop.release.gate import Attempt
 from strop.release.statistics import estimate
 from strop.release.verdict import Constraint
-from strop.sharpen.models import Toolkit
+from strop.sharpen.models import Models
 from strop.sharpen.policy import ONE_ANSWER, Policy, Step, stored_policy
 from strop.sharpen.selection import Selector, selecting
 from strop.sharpen.sharpening import Sharpening, sharpen
@@ -36,11 +36,11 @@ class Tuned:
     """The N past which the true score falls; None if it does not within `sharpen.most_samples`."""
 
 
-def learn_policy(store: Store, toolkit: Toolkit) -> Tuned:
-    exam, settings = held_out_exam(store, toolkit, "validation"), store.settings.sharpen
+def learn_policy(store: Store, models: Models) -> Tuned:
+    exam, settings = held_out_exam(store, models, "validation"), store.settings.sharpen
     base = replace(exam.base, token_budget=settings.token_budget)
     exam, paths = _sample_paths(exam, replace(base, samples=settings.most_samples))
-    version = toolkit.reward.version if toolkit.reward and base.selector == "reward" else None
+    version = models.reward.version if models.reward and base.selector == "reward" else None
     samples, stopping = fit_sampling(paths, settings.token_share, version)
 
     one = paths.outcome(1)[0]
@@ -64,13 +64,13 @@ def learn_policy(store: Store, toolkit: Toolkit) -> Tuned:
     return Tuned(policy, standings, most if most < settings.most_samples else None)
 
 
-def gate_policy(store: Store, toolkit: Toolkit, policy: Policy, run_id: str) -> Attempt | None:
+def gate_policy(store: Store, models: Models, policy: Policy, run_id: str) -> Attempt | None:
     """Register and judge a policy. None if it is the one already in use."""
     champion = assets.champions(store).get(assets.POLICY.name)
     incumbent = stored_policy(store, champion) if champion else ONE_ANSWER
     if policy == incumbent or (not champion and policy.samples == 1 and not policy.steps):
         return None
-    validation, test = (held_out_exam(store, toolkit, split) for split in ("validation", "test"))
+    validation, test = (held_out_exam(store, models, split) for split in ("validation", "test"))
     ours, theirs = validation.play(policy), validation.play(incumbent)
     # Decided before any test prompt is seen.
     margin = store.settings.sharpen.margin if ours.tokens.mean() <= SAVING * theirs.tokens.mean() else 0.0
@@ -100,14 +100,14 @@ def gate_policy(store: Store, toolkit: Toolkit, policy: Policy, run_id: str) -> 
 
 def _sample_paths(exam: Exam, sampling: Policy) -> tuple[Exam, Paths]:
     """Draw and grade every sample. The exam that comes back lacks the tasks that could not be graded."""
-    toolkit = exam.toolkit
+    models = exam.models
 
     def draw(task: Task) -> Pool:
-        candidates = sharpen(task.prompt, Policy("agreement", sampling.samples), toolkit).candidates
-        selector = Selector(selecting(sampling, task, toolkit), task)
+        candidates = sharpen(task.prompt, Policy("agreement", sampling.samples), models).candidates
+        selector = Selector(selecting(sampling, task, models), task)
         return Pool(selector, candidates, [exam.truth(task, candidate) for candidate in candidates])
 
-    drawn = concurrently(draw, exam.tasks, toolkit.settings.chat.concurrency)
+    drawn = concurrently(draw, exam.tasks, models.settings.chat.concurrency)
     pools = list(progress(drawn, "Sampling", len(exam.tasks)))
     kept = np.flatnonzero(exam.graded(np.array([pool.truth for pool in pools]))).tolist()
     return replace(exam, tasks=[exam.tasks[i] for i in kept]), trace_paths([pools[i] for i in kept])
@@ -115,7 +115,7 @@ def _sample_paths(exam: Exam, sampling: Policy) -> tuple[Exam, Paths]:
 
 def _paying_steps(exam: Exam, base: Policy, bar: float) -> tuple[tuple[Step, ...], list[Standing]]:
     """Try each template on each model, and keep those whose gain is real and above `bar` for each token."""
-    settings = exam.toolkit.settings.sharpen
+    settings = exam.models.settings.sharpen
     names = template_files(settings) if settings.tune_templates is None else settings.tune_templates
     screening = replace(exam, tasks=exam.tasks[:SCREENING_PROMPTS])
     stages = [(stage, stage.play(base)) for stage in (screening, exam)]

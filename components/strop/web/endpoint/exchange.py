@@ -18,7 +18,7 @@ from strop.llm.wire.completion import Completion, Json
 from strop.llm.wire.refusal import Refusal
 from strop.llm.wire.server import Dialect
 from strop.release.assets import POLICY, REWARD
-from strop.sharpen.models import Toolkit
+from strop.sharpen.models import Models
 from strop.sharpen.sharpening import Sharpening, sharpen
 from strop.web.endpoint.lineup import Lineup, assign
 from strop.web.service import Service
@@ -118,8 +118,8 @@ class Exchange:
 
         def work(unwanted: Callable[[], bool]) -> Sharpening:
             policy, reward = (self.lineup.get(asset.name, versions) for asset in (POLICY, REWARD))
-            toolkit = Toolkit(settings, reward and reward.model, live=True)
-            return sharpen(Prompt.of(self.body["messages"]), policy, toolkit, output=text, cancelled=unwanted)
+            models = Models(settings, reward and reward.model, live=True)
+            return sharpen(Prompt.of(self.body["messages"]), policy, models, output=text, cancelled=unwanted)
 
         try:
             async with asyncio.timeout(settings.serve.sharpen_seconds):
