@@ -21,7 +21,7 @@ from strop.evolve.search.rollouts import Metered, Rollouts
 from strop.evolve.targets.reading import parse_target
 from strop.evolve.targets.target import WHOLE, Parts, Target
 from strop.llm.chat import ChatModel, Request
-from strop.llm.dspy_lm import dspy_lm
+from strop.llm.dspy_engine import dspy_lm
 from strop.scoring.scorer import EachAlone, Score
 from strop.settings import Settings
 

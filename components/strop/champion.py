@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from strop.conversations.records import Prompt
+from strop.conversations import Prompt
 from strop.errors import InputError, ServiceError
-from strop.llm.messages import Message
-from strop.release.assets import REWARD, champions
-from strop.reward.loading import no_model, stored_model
+from strop.llm import Message
+from strop.release import REWARD, champions
+from strop.reward import no_model, stored_model
 from strop.store import Store
 
 if TYPE_CHECKING:
-    from strop.reward.model import RewardModel
-    from strop.sharpen.sharpening import Sharpening
+    from strop.reward import RewardModel
+    from strop.sharpen import Sharpening
 
 FRESH_SECONDS = 0.5
 Asked = str | Sequence[Message]
@@ -78,13 +78,13 @@ class Champion:
 
     def sharpen(self, prompt: Asked, output: str | None = None, checks: Sequence[Any] = ()) -> "Sharpening":
         """A better answer than `output`, or than the LLM's first. See `.output`, `.improved` and `.tokens`."""
-        from strop.sharpen.results import sharpen_prompt
+        from strop.sharpen import sharpen_prompt
 
         return sharpen_prompt(self._store, self._current(), prompt, output, checks)
 
     def __call__(self, example: Any, prediction: Any, *_: Any, **__: Any) -> float:
         """A DSPy metric or reward function, from 0 to 1: the example's inputs against the last predicted field."""
-        from strop.reward.model import probability
+        from strop.reward import probability
 
         inputs = example if isinstance(example, Mapping) else example.inputs()
         score = self.score("\n\n".join(map(str, inputs.values())), str(list(prediction.values())[-1]))

@@ -8,7 +8,7 @@ from strop.release import assets, monitor
 from strop.store import Store
 
 if TYPE_CHECKING:
-    from strop.reward.measure.drift import Drift
+    from strop.reward import Drift
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,7 @@ def check_champion(store: Store, promotion: monitor.Promotion, report: Checkup) 
         observations = monitor.trial_observations(store, promotion)
         report.looks.append(monitor.look(store, promotion, observations))
         return
-    from strop.reward import loading
-    from strop.reward.measure import drift
-    from strop.reward.measure.observations import new_observations
+    from strop.reward import drift, loading, new_observations
 
     champion = loading.stored_model(store, promotion.champion)
     champion.check_features()

@@ -14,8 +14,7 @@ from prefect.input import RunInput
 from prefect.states import Cancelled
 from pydantic import Field
 
-from strop.release import assets, decisions, ledger
-from strop.release.history import proposal_statuses
+from strop.release import assets, decisions, ledger, proposal_statuses
 from strop.settings import load_settings
 from strop.store import Store, open_store
 from strop_flows.stack import addresses

@@ -2,8 +2,8 @@
 
 from prefect import flow, task
 
-from strop.behaviour.cases import load_cases
-from strop.evolve.guidance.current import current_guidance
+from strop.behaviour import load_cases
+from strop.evolve import current_guidance
 from strop.settings import load_settings
 from strop.store import open_store
 from strop_flows.shards import map_shards

@@ -2,8 +2,7 @@
 
 from prefect import flow, task
 
-from strop.evolve.evolution import evolve
-from strop.evolve.weekly import failing_texts
+from strop.evolve import evolve, failing_texts
 from strop.release import decisions
 from strop.settings import load_settings
 from strop.store import open_store

@@ -2,7 +2,7 @@
 
 from prefect import flow, task
 
-from strop.mining.miner import mine
+from strop.mining import mine
 from strop.settings import load_settings
 from strop.store import open_store
 

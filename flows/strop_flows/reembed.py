@@ -2,8 +2,7 @@
 
 from prefect import flow
 
-from strop.reward.features import FeatureSet
-from strop.reward.loading import required_model
+from strop.reward import FeatureSet, required_model
 from strop.settings import load_settings
 from strop.store import open_store
 from strop_flows.reward import RewardRun, learn

@@ -7,15 +7,11 @@ from prefect import flow, task
 from prefect.artifacts import create_markdown_artifact
 
 from strop.errors import InputError, ServiceError
-from strop.labels.extraction import extract
-from strop.labels.snapshots import Snapshot, stored_snapshot, take_snapshot
-from strop.labels.validation import Validation, validate
-from strop.release import assets, decisions, tracking
-from strop.release.assets import REWARD, Version
-from strop.release.gate import Attempt
-from strop.reward.train import stages
+from strop.labels import Snapshot, Validation, extract, stored_snapshot, take_snapshot, validate
+from strop.release import REWARD, Attempt, Version, assets, decisions, tracking
+from strop.reward import stages
 from strop.settings import load_settings
-from strop.sharpen.tune.evaluation import reward_check
+from strop.sharpen import reward_check
 from strop.store import Store, open_store
 from strop_flows.shards import map_shards
 

@@ -7,14 +7,23 @@ from prefect import flow, get_run_logger, task
 from prefect.artifacts import create_markdown_artifact
 
 from strop.errors import InputError, ServiceError, StropError
-from strop.release import decisions, tracking
-from strop.release.gate import Attempt
+from strop.release import Attempt, decisions, tracking
 from strop.settings import load_settings
-from strop.sharpen.models import Models, traced
-from strop.sharpen.policy import Policy, champion_policy, mode_policy
-from strop.sharpen.tune import evaluation, fewshot, leaderboard, tuning
-from strop.sharpen.tune.exam import Exam, held_out_exam, record_replies
-from strop.sharpen.tune.leaderboard import Standing
+from strop.sharpen import (
+    Exam,
+    Models,
+    Policy,
+    Standing,
+    champion_policy,
+    evaluation,
+    fewshot,
+    held_out_exam,
+    leaderboard,
+    mode_policy,
+    record_replies,
+    traced,
+    tuning,
+)
 from strop.store import Store, open_store
 from strop_flows.shards import map_shards
 

@@ -1,9 +1,10 @@
 from collections import Counter
 
 from strop.behaviour.cases import load_cases
-from strop.behaviour.runs import Call, Run
+from strop.behaviour.runs import Run
 from strop.behaviour.sandbox import sandbox
 from strop.behaviour.validators import check
+from strop.llm.messages import Call
 
 CASES = load_cases()
 

@@ -30,7 +30,7 @@ def counts(result):
     return tuple(result.json[name] for name in ("imported", "duplicates", "rejected"))
 
 
-def winners(store):
+def preferred_outputs(store):
     labels = extract(store)
     return [
         text for _, text in examples(store, labels["first"].where(labels["target"] > 0.5, labels["second"]))
@@ -54,7 +54,7 @@ def test_every_spelling_of_one_pair_is_the_same_pair(store, strop, tmp_path):
     path = jsonl(tmp_path / "pairs.jsonl", *rows)
     assert counts(strop("import", path, "--json")) == (1, 6, 0)
     assert counts(strop("import", path, "--json")) == (0, 7, 0)
-    assert winners(store) == ["It is blue."]
+    assert preferred_outputs(store) == ["It is blue."]
 
 
 @pytest.mark.parametrize(("label", "read"), [("tie", "tie"), ("A", "a"), (" b ", "b"), ("model_a", "a")])
@@ -86,7 +86,7 @@ def test_other_columns_and_codes_are_mapped_and_each_rater_votes(store, strop, t
 def test_a_named_raters_later_vote_replaces_the_earlier(store, strop, tmp_path):
     for preferred in "ab":
         strop("import", jsonl(tmp_path / "p.jsonl", PAIR | {"preferred": preferred, "rater": "r1"}))
-    assert winners(store) == ["It is green."]
+    assert preferred_outputs(store) == ["It is green."]
 
 
 def test_odd_texts_are_kept_as_text_or_set_aside_by_name(store, strop, tmp_path):
@@ -188,8 +188,8 @@ def test_a_co_ai_database_gives_no_pair_from_unrated_or_disabled_outputs(store, 
         )
     assert counts(strop("import", url, "--json")) == (4, 0, 0)
     assert counts(strop("import", url, "--json")) == (0, 4, 0)
-    assert winners(store.changed(goal="cure", extract={"agent": "gen"})) == ["best"]
-    assert winners(store.changed(goal="cure", extract={"agent": "other"})) == []
+    assert preferred_outputs(store.changed(goal="cure", extract={"agent": "gen"})) == ["best"]
+    assert preferred_outputs(store.changed(goal="cure", extract={"agent": "other"})) == []
 
 
 TEXTS = st.text(st.characters(codec="utf-8", exclude_characters="\0\r"), max_size=30)

@@ -172,7 +172,7 @@ def test_calls_are_traced_in_mlflow_without_their_text(llm, store):
 def test_dspy_draws_distinct_samples_through_the_client(llm):
     import dspy
 
-    from strop.llm.dspy_lm import dspy_lm
+    from strop.llm.dspy_engine import dspy_lm
 
     llm.script = lambda call: f"<answer>{call.seed}</answer>"
     with dspy.context(lm=dspy_lm(chat_model(llm.settings())).copy()):

@@ -14,7 +14,7 @@ from strop.sharpen.selection import Selector
 from strop.sharpen.tasks import Task, save_tasks, stored_tasks
 from strop.sharpen.tune import evaluation, fewshot, tuning
 from strop.sharpen.tune.exam import held_out_exam, record_replies
-from strop.sharpen.tune.leaderboard import leaderboard
+from strop.sharpen.tune.leaderboard import stored_standings
 from strop.sharpen.tune.stopping import Pool, fit_sampling, trace_paths, useful_samples
 from strop.store import key
 from tests.scripted_llm import Say
@@ -87,7 +87,7 @@ def test_a_tuned_policy_passes_the_gate_is_evaluated_and_is_used(
     assert {"leaderboard.md", "quality_against_tokens.png"} <= {file.path for file in logged}
 
     assert "Graded by the prompts' checks" in strop("tune", "--evaluate").out
-    one, equal, sweep, policy = leaderboard(store, "evaluation")
+    one, equal, sweep, policy = stored_standings(store, "evaluation")
     assert (one.gain.mean, sweep.gain.mean) == (0, 0)
     assert policy.gain.mean > equal.gain.mean > 0
     assert equal.tokens == pytest.approx(policy.tokens)

@@ -8,11 +8,10 @@ from datetime import datetime
 from psycopg.types.json import Json
 from pydantic import TypeAdapter
 
-from strop.behaviour.runs import Call
 from strop.behaviour.trials import Result
 from strop.errors import InputError
-from strop.release import tracking
-from strop.release.statistics import Estimate, estimate
+from strop.llm import Call
+from strop.release import Estimate, estimate, tracking
 from strop.store import Store, key
 
 EXAMPLES = 3

@@ -9,8 +9,7 @@ from typing import Any
 from strop.behaviour.cases import Case
 from strop.behaviour.runs import Run, overdue
 from strop.behaviour.sandbox import HOME, Sandbox, sandbox
-from strop.llm.chat import Cancelled, ChatModel, Request
-from strop.llm.messages import Call, Message, calls_in
+from strop.llm import Call, Cancelled, ChatModel, Message, Request, calls_in
 from strop.settings.agent import AgentSettings
 from strop_prompts import render
 

@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from strop.errors import InputError
-from strop.llm.messages import Message
+from strop.llm import Message
 from strop.store import key
 
 SUITE = Path(__file__).with_name("suite")

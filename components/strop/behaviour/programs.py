@@ -18,10 +18,9 @@ from strop.behaviour import relay
 from strop.behaviour.cases import Case
 from strop.behaviour.runs import Run, overdue
 from strop.behaviour.sandbox import HOME, Finished, Sandbox, sandbox
-from strop.conversations.formats.hermes import conversations
+from strop.conversations import conversations
 from strop.errors import InputError, ServiceError
-from strop.llm.chat import ChatModel, Request
-from strop.llm.messages import Call, calls_in
+from strop.llm import Call, ChatModel, Request, calls_in
 from strop.settings.agent import AgentSettings
 
 REPLY_BYTES = 5_000_000

@@ -17,10 +17,7 @@ from typing import Any
 import orjson
 
 from strop.errors import StropError
-from strop.llm.chat import ChatModel, Reply, Request
-from strop.llm.wire.completion import Json
-from strop.llm.wire.openai import OPENAI, reply_pieces
-from strop.llm.wire.refusal import error_body
+from strop.llm import OPENAI, ChatModel, Json, Reply, Request, error_body, reply_pieces
 
 PORT = 8642
 URL = f"http://127.0.0.1:{PORT}/v1"

@@ -6,7 +6,7 @@ from pathlib import Path
 from strop.behaviour.builtin import BuiltinAgent
 from strop.behaviour.programs import CommandAgent, HermesAgent, Program, locate
 from strop.behaviour.runs import Runner
-from strop.llm.client import chat_model
+from strop.llm import chat_model
 from strop.settings.agent import AgentSettings
 from strop.store import Store
 

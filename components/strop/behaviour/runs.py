@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from strop.behaviour.cases import Case
-from strop.conversations.transcript import spelled
+from strop.conversations import spelled
 from strop.errors import ServiceError
-from strop.llm.messages import Call
+from strop.llm import Call
 
 
 @dataclass(frozen=True)

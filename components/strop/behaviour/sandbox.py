@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 
 from strop.errors import InputError, ServiceError
-from strop.store.programs import installed
+from strop.store import installed
 
 HOME = "/home/user"
 SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache"]

@@ -7,13 +7,10 @@ from dataclasses import dataclass, replace
 from strop.behaviour.cases import Case
 from strop.behaviour.runs import Run
 from strop.behaviour.validators import check, needs_judge
-from strop.conversations.records import Prompt
-from strop.llm.chat import ChatModel
-from strop.llm.client import chat_model
-from strop.release.comparison import Example, Side
-from strop.scoring.judge import judge_identity
-from strop.scoring.own import own_scorer
-from strop.scoring.scorer import EachAlone, Identity, Score, Scorer
+from strop.conversations import Prompt
+from strop.llm import ChatModel, chat_model
+from strop.release import Example, Side
+from strop.scoring import EachAlone, Identity, Score, Scorer, judge_identity, own_scorer
 from strop.store import Store
 
 VALIDATORS = Identity("checks", "validators")

@@ -8,7 +8,7 @@ from strop.behaviour.runs import Run
 from strop.behaviour.scorer import CaseScorer, sides
 from strop.behaviour.validators import FAULT, PASS_MARK
 from strop.progress import progress
-from strop.release.comparison import Graded, Side, graded
+from strop.release import Graded, Side, graded
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,9 @@ from fnmatch import fnmatch
 from typing import Any
 
 from strop.behaviour.cases import Case, Validator
-from strop.behaviour.runs import Call, Run
-from strop.llm.chat import ChatModel
-from strop.scoring.judge import rate
-from strop.scoring.scorer import Score
+from strop.behaviour.runs import Run
+from strop.llm import Call, ChatModel
+from strop.scoring import Score, rate
 from strop_prompts import render
 
 PASS_MARK = 0.7

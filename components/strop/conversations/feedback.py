@@ -9,7 +9,7 @@ from strop.conversations.log import DATABASE_WAIT, history_key
 from strop.conversations.records import Output, Prompt, Record
 from strop.conversations.saving import save
 from strop.errors import InputError
-from strop.llm.messages import Message, Messages
+from strop.llm import Message, Messages
 from strop.store import Connection, Row, Store
 
 SOURCE = "feedback"

@@ -11,7 +11,7 @@ import orjson
 
 from strop.conversations.records import Record
 from strop.conversations.saving import save
-from strop.llm.messages import Message, content_text, without_reasoning
+from strop.llm import Message, content_text, without_reasoning
 from strop.store import Store, key
 
 log = logging.getLogger(__name__)

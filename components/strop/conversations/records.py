@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from strop.llm.messages import Message, content_text
-from strop.scoring.checks import Check
+from strop.llm import Message, content_text
+from strop.scoring import Check
 from strop.store import key
 
 Origin = Literal["people", "checks", "judge"]

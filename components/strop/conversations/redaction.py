@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from strop.conversations.transcript import Transcript
-from strop.llm.messages import Call
+from strop.llm import Call
 
 MARK = "[REDACTED]"
 SECRET_NAME = (

@@ -8,7 +8,7 @@ import orjson
 
 from strop.conversations.records import Record
 from strop.conversations.splits import Placement, place
-from strop.scoring.checks import CHECKS
+from strop.scoring import CHECKS
 from strop.store import Connection, Store, key
 
 MAX_TEXT = 1_000_000

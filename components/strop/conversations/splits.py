@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from strop.conversations.records import Prompt, Split
-from strop.store import Store, key
-from strop.store.connection import lock
+from strop.store import Store, key, lock
 
 SHARES = (0.65, 0.15)
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Literal
 
-from strop.llm.messages import Call
+from strop.llm import Call
 
 
 # A transcript's stored id is a hash of its turns' repr.

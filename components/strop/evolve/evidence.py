@@ -6,20 +6,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
-from strop.behaviour.cases import Case, load_cases
-from strop.behaviour.runs import Run
-from strop.behaviour.scorer import case_scorer, example, sides
+from strop.behaviour import Case, Run, case_scorer, example, load_cases, sides
 from strop.evolve.scorers import final_scorer
 from strop.evolve.search.race import Search
 from strop.evolve.search.rollouts import Perform, through_agent
 from strop.evolve.targets.target import Parts, Target
 from strop.evolve.test_command import run_tests
-from strop.llm.client import chat_model
-from strop.release import gate
-from strop.release.comparison import MAX_UNSCORED, Comparison, Pair, Side, lead
-from strop.release.statistics import Estimate, estimate
-from strop.release.verdict import Constraint, Evidence
-from strop.scoring.scorer import Identity, verified
+from strop.llm import chat_model
+from strop.release import (
+    MAX_UNSCORED,
+    Comparison,
+    Constraint,
+    Estimate,
+    Evidence,
+    Pair,
+    Side,
+    estimate,
+    gate,
+    lead,
+)
+from strop.scoring import Identity, verified
 from strop.store import Store
 
 log = logging.getLogger(__name__)

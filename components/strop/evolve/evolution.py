@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from strop.behaviour.cases import Case, load_cases
-from strop.behaviour.runs import Run
+from strop.behaviour import Case, Run, load_cases
 from strop.errors import InputError
 from strop.evolve.evidence import BeforeAfter, changes, evidence
 from strop.evolve.examples import sources
@@ -19,10 +18,10 @@ from strop.evolve.search.rollouts import Metered, Rollouts, through_agent
 from strop.evolve.submission import diff, starting_point, submit_text
 from strop.evolve.targets.target import Target
 from strop.evolve.test_command import run_tests
-from strop.llm.client import chat_model
+from strop.llm import chat_model
 from strop.mining import archive
 from strop.release import gate
-from strop.scoring.scorer import Scorer
+from strop.scoring import Scorer
 from strop.store import Store
 
 log = logging.getLogger(__name__)

@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from strop.behaviour.cases import Case
-from strop.behaviour.runs import Run
-from strop.behaviour.scorer import CaseScorer, case_scorer
-from strop.conversations.transcript import spelled
+from strop.behaviour import Case, CaseScorer, Run, case_scorer
+from strop.conversations import spelled
 from strop.errors import InputError
 from strop.evolve.targets.target import Target
-from strop.llm.chat import ChatModel
-from strop.scoring.judge import judge_identity, rate
-from strop.scoring.scorer import EachAlone, Score, Scorer
+from strop.llm import ChatModel
+from strop.scoring import EachAlone, Score, Scorer, judge_identity, rate
 from strop.settings.evolve import RubricWeights
 from strop.store import Store
 from strop_prompts import render
@@ -64,8 +61,7 @@ def _rubric(judge: ChatModel, criteria: RubricWeights, procedure: str) -> Scorer
 
 
 def _rewarded(store: Store) -> Scorer[Case, Run]:
-    from strop.reward.loading import champion_model
-    from strop.reward.scorer import RewardScorer
+    from strop.reward import RewardScorer, champion_model
 
     if not (model := champion_model(store)):
         raise InputError("evolve.fitness is reward, and there is no reward model yet. See `strop run`.")

@@ -6,14 +6,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from strop.behaviour.cases import Case
-from strop.behaviour.runs import Run
+from strop.behaviour import Case, Run
 from strop.evolve.targets.reading import read_target
 from strop.evolve.targets.target import Parts, Target
-from strop.release import assets, gate, texts, tracking
-from strop.release.comparison import Pair, offer_for_review
-from strop.release.follow import git
-from strop.release.verdict import Evidence
+from strop.release import Evidence, Pair, assets, gate, git, offer_for_review, texts, tracking
 from strop.store import Store
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from strop.errors import InputError
-from strop.release.follow.git import git, repository
+from strop.release import git
 
 MAX_BYTES = 10**9
 MAX_FILES = 100_000
@@ -19,12 +19,12 @@ SECONDS = 1800
 
 def run_tests(command: str, path: Path, content: bytes) -> tuple[int, str]:
     """The exit code and the end of the output. It runs at the repository's root, or else in the file's folder."""
-    repo = repository(path)
+    repo = git.repository(path)
     root = repo or path.parent
     with tempfile.TemporaryDirectory(prefix="strop-") as folder, tempfile.TemporaryFile() as output:
         copy = Path(folder).resolve() / root.name
         listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        ignored = {root / name for name in git(root, *listing).split("\0") if name} if repo else set()
+        ignored = {root / name for name in git.run(root, *listing).split("\0") if name} if repo else set()
         _copy(root, copy, ignored)
         candidate = copy / path.relative_to(root)
         candidate.write_bytes(content)

@@ -4,12 +4,10 @@ import random
 from dataclasses import dataclass
 from typing import Literal
 
-from strop.conversations.records import Output, Prompt, Record
-from strop.conversations.saving import save
+from strop.conversations import Output, Prompt, Record, save
 from strop.errors import InputError
-from strop.llm.messages import Message
-from strop.store import Connection, Row, Store
-from strop.store.connection import lock
+from strop.llm import Message
+from strop.store import Connection, Row, Store, lock
 
 Vote = Literal["a", "b", "tie", "skip"]
 SOURCE = "review"

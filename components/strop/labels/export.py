@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from strop.conversations.records import Prompt
+from strop.conversations import Prompt
 from strop.errors import InputError
 from strop.labels.extraction import extract
-from strop.labels.winners import winners
+from strop.labels.winners import preferred_outputs
 from strop.store import Row, Store
 
 LABELLED = """select p.text, p.messages, p.split, c.text as chosen, r.text as rejected, origin
@@ -17,9 +17,11 @@ LABELLED = """select p.text, p.messages, p.split, c.text as chosen, r.text as re
               join prompts p on p.id = c.prompt_id order by p.id, c.id, r.id"""
 
 
-def export(store: Store, folder: Path, picks: Sequence[Row] = (), test: bool = False) -> dict[str, int]:
+def export_winners(
+    store: Store, folder: Path, picks: Sequence[Row] = (), test: bool = False
+) -> dict[str, int]:
     """Write sft.jsonl and dpo.jsonl. `picks` are sharpening's winners, used for prompts that have no labels."""
-    best = winners(store)
+    best = preferred_outputs(store)
     labelled = {winner.prompt.text for winner in best}
     picked = [row for row in picks if row["text"] not in labelled]
     examples = [

@@ -4,15 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from strop.conversations.formats.co_ai import read_co_ai
-from strop.conversations.formats.files import Unreadable
-from strop.conversations.formats.rows import Layout, scan_records
-from strop.conversations.records import Record
-from strop.conversations.saving import save
+from strop.conversations import Layout, Record, Unreadable, read_co_ai, save, scan_records
 from strop.errors import InputError
 from strop.progress import progress
-from strop.store import Connection, Store
-from strop.store.connection import lock
+from strop.store import Connection, Store, lock
 
 BATCH_RECORDS = 5000
 BATCH_CHARACTERS = 8_000_000

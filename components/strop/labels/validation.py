@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from strop.conversations.records import Split
+from strop.conversations import Split
 from strop.labels.table import Labels
 from strop.settings.labels import ValidationSettings
 

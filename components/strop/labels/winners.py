@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from strop.conversations.records import Prompt
+from strop.conversations import Prompt
 from strop.labels.extraction import extract
 from strop.store import Store
 
@@ -18,7 +18,7 @@ class Winner:
     review: str
 
 
-def winners(store: Store) -> list[Winner]:
+def preferred_outputs(store: Store) -> list[Winner]:
     """Each prompt's most preferred output, if it won more often than not; the clearest first."""
     labels = extract(store)
     votes = pd.concat([labels, labels.pairs().flipped()])

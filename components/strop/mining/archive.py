@@ -8,15 +8,11 @@ from pathlib import Path
 from psycopg.types.json import Jsonb
 from pydantic import TypeAdapter
 
-from strop.conversations.formats import transcripts
-from strop.conversations.formats.transcripts import SetAside
-from strop.conversations.redaction import redacted
-from strop.conversations.transcript import Failure, Finding, Transcript
+from strop.conversations import Failure, Finding, SetAside, Transcript, redacted, transcripts
 from strop.errors import InputError
 from strop.mining import signals
 from strop.progress import progress
-from strop.store import Row, Store, key
-from strop.store.connection import lock
+from strop.store import Row, Store, key, lock
 
 COLUMNS = "file_id, id, position, prompt_key, content, findings"
 TRANSCRIPT = TypeAdapter(Transcript)

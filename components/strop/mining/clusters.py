@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from strop.conversations.transcript import Failure
+from strop.conversations import Failure
 
 ALIKE = 0.7
 

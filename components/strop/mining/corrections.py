@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from strop.conversations.records import Output, Prompt, Record
-from strop.conversations.transcript import Transcript
+from strop.conversations import Output, Prompt, Record, Transcript
 from strop.mining.signals import follow_ups, holds_its_ground
 from strop.mining.wording import ADMISSION, CORRECTION, DISPLEASURE
 

@@ -2,8 +2,8 @@
 
 import re
 
-from strop.conversations.transcript import Finding, Transcript, clipped, spelled
-from strop.llm.chat import Reply, Request
+from strop.conversations import Finding, Transcript, clipped, spelled
+from strop.llm import Reply, Request
 from strop.mining.signals import QUOTE
 from strop_prompts import render
 

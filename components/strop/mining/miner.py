@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from strop.conversations.formats.transcripts import SetAside
-from strop.conversations.saving import save
-from strop.conversations.transcript import Failure, Finding, Transcript, clipped
+from strop.conversations import Failure, Finding, SetAside, Transcript, clipped, save
 from strop.errors import InputError
-from strop.llm.client import chat_model, concurrently
+from strop.llm import chat_model, concurrently
 from strop.mining import archive, judging, ranker, report, signals
 from strop.mining.archive import Stored
 from strop.mining.clusters import Cluster, cluster

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from strop.conversations.formats.files import read_rows
-from strop.conversations.splits import prompt_key
+from strop.conversations import prompt_key, read_rows
 from strop.errors import InputError
 from strop.mining import ranker, signals
 from strop.mining.archive import Stored

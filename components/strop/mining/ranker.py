@@ -7,11 +7,11 @@ import numpy as np
 from psycopg.types.json import Jsonb
 from pydantic import TypeAdapter
 
-from strop.conversations.transcript import Transcript, clipped, spelled
+from strop.conversations import Transcript, clipped, spelled
 from strop.mining import signals
 from strop.mining.archive import Stored
-from strop.release.statistics import Estimate, estimate
-from strop.reward.features import FeatureSet
+from strop.release import Estimate, estimate
+from strop.reward import FeatureSet
 from strop.store import Store, key
 
 FOLDS = 5

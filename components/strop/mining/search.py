@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from strop.conversations.transcript import Finding, Transcript, clipped, spelled
+from strop.conversations import Finding, Transcript, clipped, spelled
 from strop.mining.signals import QUOTE
-from strop.reward.features.embedding import Embedder
+from strop.reward import Embedder
 from strop.store import Store
 
 WEIGHT = 0.9

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 
-from strop.conversations.transcript import Finding, Transcript, Turn, clipped, spelled
-from strop.llm.messages import Call
+from strop.conversations import Finding, Transcript, Turn, clipped, spelled
+from strop.llm import Call
 from strop.mining import wording
 
 QUOTE = 300

@@ -1,0 +1,5 @@
+"""The comparison, the gate, the ledger, and the way back."""
+
+from lazy_loader import attach_stub
+
+__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)

@@ -10,16 +10,15 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from strop.conversations.records import Output, Prompt, Record
-from strop.conversations.saving import save
+from strop.conversations import Output, Prompt, Record, save
 from strop.errors import ServiceError, StropError
-from strop.llm.client import concurrently
+from strop.llm import concurrently
 from strop.progress import progress
 from strop.release import slices
 from strop.release.sequential import HOPELESS, LOOKS, chance_of_passing, look_level
 from strop.release.statistics import Estimate, difference
 from strop.release.verdict import MIN_GROUPS, Constraint, Evidence
-from strop.scoring.scorer import Answer, Identity, Question, Score, Scorer, grade, verified
+from strop.scoring import Answer, Identity, Question, Score, Scorer, grade, verified
 from strop.store import Store, key
 
 Q = TypeVar("Q", bound=Question)

@@ -10,8 +10,7 @@ import numpy as np
 from strop.release import decisions
 from strop.release.assets import Kind
 from strop.release.statistics import Estimate, estimate, wealth
-from strop.store import Store, key
-from strop.store.connection import lock
+from strop.store import Store, key, lock
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,5 @@
+"""MR.Q, the reward model."""
+
+from lazy_loader import attach_stub
+
+__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)

@@ -8,8 +8,8 @@ import numpy as np
 import safetensors.torch
 
 from strop.errors import ServiceError
-from strop.llm.local.weights import device
-from strop.release.assets import Files
+from strop.llm import device
+from strop.release import Files
 from strop.reward.features import Example, FeatureSet, Vectors
 from strop.reward.network import MRQ
 from strop.reward.train.loop import values

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from strop.labels.origins import teachers
-from strop.scoring.scorer import Answer, Identity, Question, Score
+from strop.labels import teachers
+from strop.scoring import Answer, Identity, Question, Score
 from strop.store import Store
 
 if TYPE_CHECKING:

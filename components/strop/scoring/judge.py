@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from strop.errors import StropError
-from strop.llm.chat import ChatModel, PromptTooLong, Request
-from strop.llm.client import concurrently
+from strop.llm import ChatModel, PromptTooLong, Request, concurrently
 from strop.scoring.scorer import Answer, EachAlone, Identity, Question, Score, Scorer
 from strop.store import key
 from strop_prompts import render

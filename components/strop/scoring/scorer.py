@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, Protocol, TypeVar
 
-from strop.llm.chat import Message
-from strop.llm.client import concurrently
+from strop.llm import Message, concurrently
 
 
 class Question(Protocol):

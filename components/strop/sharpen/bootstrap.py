@@ -5,10 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import combinations
 
-from strop.conversations.records import Output, Record
-from strop.conversations.saving import save
-from strop.llm.chat import PromptTooLong, Request
-from strop.llm.client import concurrently
+from strop.conversations import Output, Record, save
+from strop.llm import PromptTooLong, Request, concurrently
 from strop.progress import progress
 from strop.scoring import judge
 from strop.sharpen.candidates import Candidate, generate
@@ -108,9 +106,7 @@ def _play(models: Models, task: Task, texts: Sequence[str]) -> tuple[list[Match]
 
     def play(pair: tuple[str, str]) -> Match | None:
         try:
-            return *pair, judge.compare(
-                models.judge, task.prompt.text, *pair, models.settings.sharpen.rubric
-            )
+            return *pair, judge.compare(models.judge, task.prompt.text, *pair, models.settings.sharpen.rubric)
         except (judge.NoVerdict, PromptTooLong):
             return None
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from strop.llm.chat import ChatModel, PromptTooLong, Request
+from strop.llm import ChatModel, PromptTooLong, Request
 from strop.sharpen.templates import final_answer
 
 GIVEN, SAMPLE = "given", "sample"

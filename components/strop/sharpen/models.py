@@ -5,22 +5,15 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from strop.llm.chat import ChatModel
-from strop.llm.client import chat_model
-from strop.llm.traces import trace
+from strop.llm import ChatModel, chat_model, trace
 from strop.release import tracking
-from strop.reward.loading import champion_model
-from strop.reward.scorer import RewardScorer
-from strop.scoring.checks import checks_scorer
-from strop.scoring.consensus import LOGPROB, Agreement
-from strop.scoring.judge import judge_scorer
-from strop.scoring.own import own_scorer
-from strop.scoring.scorer import Kind, Scorer
+from strop.reward import RewardScorer, champion_model
+from strop.scoring import LOGPROB, Agreement, Kind, Scorer, checks_scorer, judge_scorer, own_scorer
 from strop.settings import Settings
 from strop.store import Store
 
 if TYPE_CHECKING:
-    from strop.reward.model import RewardModel
+    from strop.reward import RewardModel
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from psycopg.types.json import Jsonb
 
-from strop.conversations.records import Output, Prompt, Record
-from strop.conversations.saving import save
+from strop.conversations import Output, Prompt, Record, save
 from strop.errors import InputError
-from strop.llm.chat import Message
-from strop.llm.client import concurrently
+from strop.llm import Message, concurrently
 from strop.release import assets
-from strop.reward.scorer import READING
-from strop.scoring.checks import parse_checks
+from strop.reward import READING
+from strop.scoring import parse_checks
 from strop.sharpen.candidates import Candidate
 from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy, mode_policy, stored_policy
@@ -23,7 +21,7 @@ from strop.sharpen.templates import Exemplar
 from strop.store import Row, Store, key
 
 if TYPE_CHECKING:
-    from strop.reward.model import RewardModel
+    from strop.reward import RewardModel
 
 STORED = ("text", "source", "model", "score", "failure", "review", "tokens", "seconds", "sent")
 

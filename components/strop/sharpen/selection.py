@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from strop.errors import InputError, ServiceError
-from strop.scoring.scorer import EachAlone, Kind, Score, Scorer
+from strop.scoring import EachAlone, Kind, Score, Scorer
 from strop.sharpen.candidates import Candidate
 from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy

@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from strop.conversations.records import Prompt
-from strop.llm.chat import Cancelled, Request
-from strop.llm.client import concurrently
+from strop.conversations import Prompt
+from strop.llm import Cancelled, Request, concurrently
 from strop.sharpen.candidates import SAMPLE, Candidate, generate
 from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy, Stopping

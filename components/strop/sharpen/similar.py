@@ -2,18 +2,16 @@
 
 from collections.abc import Callable
 
-from strop.conversations.records import Prompt
-from strop.conversations.splits import prompt_key
-from strop.labels.winners import winners
-from strop.reward.features.cache import nearest
-from strop.reward.features.embedding import Embedder
+from strop.conversations import Prompt, prompt_key
+from strop.labels import preferred_outputs
+from strop.reward import Embedder, nearest
 from strop.sharpen.templates import Exemplar
 from strop.store import Store, key
 
 
 def similar_answers(store: Store, count: int) -> Callable[[Prompt], list[Exemplar]]:
     """A search of the training split's winners, by the likeness of their prompts."""
-    known = {key(w.prompt.text): w for w in winners(store) if w.split == "train"} if count else {}
+    known = {key(w.prompt.text): w for w in preferred_outputs(store) if w.split == "train"} if count else {}
     if not known:
         return lambda prompt: []
     embedder = Embedder(store.settings.features.embedding)

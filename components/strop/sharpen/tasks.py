@@ -4,14 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from strop.conversations.formats import cells
-from strop.conversations.formats.files import read_rows
-from strop.conversations.formats.rows import OTHER_NAMES, chat_messages
-from strop.conversations.records import Output, Prompt, Record, Split
-from strop.conversations.saving import save, unfit
+from strop.conversations import (
+    OTHER_NAMES,
+    Output,
+    Prompt,
+    Record,
+    Split,
+    cells,
+    chat_messages,
+    read_rows,
+    save,
+    unfit,
+)
 from strop.errors import InputError
-from strop.llm.chat import Message
-from strop.scoring.checks import CHECKS, Check, parse_checks
+from strop.llm import Message
+from strop.scoring import CHECKS, Check, parse_checks
 from strop.store import Store
 
 COLUMNS = ("prompt", "question", "messages", "output", "checks", "group", "agent")

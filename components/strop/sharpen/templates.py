@@ -9,7 +9,7 @@ from pathlib import Path
 from jinja2 import Template, TemplateError
 
 from strop.errors import InputError
-from strop.llm.chat import Request
+from strop.llm import Request
 from strop.settings.sharpen import SharpenSettings
 from strop_prompts import ENVIRONMENT, FOLDER
 

@@ -1,6 +1,5 @@
 """Postgres with pgvector: the one source of truth."""
 
-from strop.store.connection import Connection, Row, Store, open_store
-from strop.store.keys import key
+from lazy_loader import attach_stub
 
-__all__ = ["Connection", "Row", "Store", "key", "open_store"]
+__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)

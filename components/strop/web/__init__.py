@@ -1,0 +1,5 @@
+"""The server: an endpoint for applications, and pages for people."""
+
+from lazy_loader import attach_stub
+
+__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)

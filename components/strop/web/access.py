@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from strop.llm.wire.refusal import Refusal, error_body
+from strop.llm import Refusal, error_body
 from strop.settings import Settings
 from strop.settings.serve import LOOPBACK
 from strop.web.credentials import access_token, password

@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 
 from strop.errors import InputError, StropError
-from strop.llm.wire.refusal import Refusal
+from strop.llm import Refusal
 from strop.settings.serve import ServeSettings
 from strop.store import Store
 from strop.web.access import Guard, refused

@@ -11,8 +11,7 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
 
-from strop.conversations.deletion import expire
-from strop.conversations.log import Journal
+from strop.conversations import Journal, expire
 from strop.errors import ServiceError
 from strop.store import Store
 from strop.web.endpoint.batching import Batcher

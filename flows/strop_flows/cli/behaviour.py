@@ -9,11 +9,9 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
-from strop.behaviour.benchmark import Benchmark, Outcomes, stored_benchmark
-from strop.behaviour.cases import Case, load_cases
+from strop.behaviour import Benchmark, Case, Outcomes, load_cases, stored_benchmark
 from strop.errors import InputError
-from strop.evolve.guidance import patch
-from strop.evolve.guidance.current import current_guidance, guidance_name
+from strop.evolve import current_guidance, guidance_name, patch
 from strop.settings import Settings, load_settings
 from strop_flows.cli import release
 from strop_flows.cli.terminal import (

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from strop.errors import InputError
-from strop.sharpen.models import traced
-from strop.sharpen.tasks import read_tasks, stored_tasks
+from strop.sharpen import read_tasks, stored_tasks, traced
 from strop_flows.cli.terminal import (
     DEFAULTS,
     Flag,
@@ -81,11 +80,11 @@ def export(
         labelled_only: Leave out the winners that sharpening picked.
         include_test: Also write test prompts. A model trained on them can no longer be measured by strop.
     """
-    from strop.labels.export import export as write
-    from strop.sharpen.results import picked_winners
+    from strop.labels import export_winners
+    from strop.sharpen import picked_winners
 
     with options.store() as store:
-        counts = write(store, folder, [] if labelled_only else picked_winners(store), include_test)
+        counts = export_winners(store, folder, [] if labelled_only else picked_winners(store), include_test)
     if options.json:
         return print_json(counts | {"folder": folder})
     print_table(["file", "rows"], [(folder / f"{name}.jsonl", counts[name]) for name in ("sft", "dpo")])

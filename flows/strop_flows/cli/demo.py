@@ -10,11 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from strop.conversations.formats.rows import Layout, read_records
-from strop.conversations.saving import save
-from strop.release import assets, decisions, ledger
-from strop.release.gate import Attempt
-from strop.reward.loading import champion_model
+from strop.conversations import Layout, read_records, save
+from strop.release import Attempt, assets, decisions, ledger
+from strop.reward import champion_model
 from strop.settings import load_settings
 from strop.store import Store, open_store
 from strop_flows.cli.terminal import (
@@ -101,7 +99,7 @@ def _own_home() -> Iterator[Store]:
 
 
 def _sharpen(store: Store) -> dict[str, Any]:
-    from strop.sharpen.results import sharpen_prompt
+    from strop.sharpen import sharpen_prompt
 
     store = store.changed(
         chat={"model": MODEL, "max_tokens": 48}, sharpen={"mode": "best_of_n", "samples": 8}

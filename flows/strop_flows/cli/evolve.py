@@ -6,9 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from strop.evolve import evolution
-from strop.evolve.evolution import Evolution
-from strop.evolve.examples.dataset import GATE_NEEDS
+from strop.evolve import GATE_NEEDS, Evolution, evolution
 from strop.settings.evolve import Optimiser
 from strop_flows.cli.terminal import (
     DEFAULTS,

@@ -5,10 +5,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from strop.conversations.formats.rows import Layout
-from strop.conversations.records import Origin
+from strop.conversations import Layout, Origin
 from strop.errors import InputError
-from strop.labels.importing import import_sources
+from strop.labels import import_sources
 from strop_flows.cli.terminal import DEFAULTS, Options, console, print_json, print_next
 
 SHOWN_REASONS = 5

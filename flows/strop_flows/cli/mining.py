@@ -6,8 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from strop.mining import miner
-from strop.mining.ranker import Quality
+from strop.mining import Quality, miner
 from strop_flows.cli.terminal import (
     DEFAULTS,
     Options,

@@ -5,8 +5,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from strop.release.statistics import Estimate
-from strop.reward.loading import required_model
+from strop.release import Estimate
+from strop.reward import required_model
 from strop_flows.cli.labels import OWN_LAYOUT, LayoutOptions
 from strop_flows.cli.terminal import (
     DEFAULTS,
@@ -116,7 +116,7 @@ def evaluate(
     """
     with options.store() as store:
         model = required_model(store, version)
-        from strop.reward.measure.evaluation import evaluate_file
+        from strop.reward import evaluate_file
 
         result = evaluate_file(store, model, file, layout.parsed())
     if options.json:
@@ -146,7 +146,7 @@ def score(
         file: Rows with a prompt and an output.
         version: The champion unless given.
     """
-    from strop.conversations.formats.rows import read_outputs
+    from strop.conversations import read_outputs
 
     with options.store() as store:
         model = required_model(store, version)

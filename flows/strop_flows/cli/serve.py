@@ -1,6 +1,6 @@
 """Commands that run the endpoint, and delete what it stored."""
 
-from strop.conversations.deletion import forget_response, forget_text
+from strop.conversations import forget_response, forget_text
 from strop.errors import InputError
 from strop.release import assets
 from strop.settings import load_settings
@@ -27,7 +27,7 @@ def serve(
         asked = {"token": credentials.access_token(settings)} if token else {}
         asked |= {"password": credentials.password(settings)} if password else {}
         return print_json(asked) if options.json else print(*asked.values(), sep="\n")
-    from strop.web.app import create_server, listen
+    from strop.web import create_server, listen
 
     with options.store(serve=given(port=port)) as store:
         settings = store.settings

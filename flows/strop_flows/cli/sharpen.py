@@ -8,15 +8,12 @@ from typing import Any, get_args
 
 from cyclopts import Parameter
 
-from strop.conversations.records import Prompt
+from strop.conversations import Prompt
 from strop.errors import InputError
 from strop.progress import progress
-from strop.scoring.checks import parse_checks
+from strop.scoring import parse_checks
 from strop.settings.sharpen import Mode, SelectorName
-from strop.sharpen.models import Models, traced
-from strop.sharpen.results import sharpen_all
-from strop.sharpen.sharpening import Sharpening
-from strop.sharpen.tasks import Task, checked, read_tasks, stored_tasks
+from strop.sharpen import Models, Sharpening, Task, checked, read_tasks, sharpen_all, stored_tasks, traced
 from strop.store import Store
 from strop_flows.cli.terminal import (
     DEFAULTS,

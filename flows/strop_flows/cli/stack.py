@@ -4,7 +4,7 @@ import sys
 from dataclasses import asdict
 
 from strop.settings import Settings, load_settings
-from strop.web.credentials import access_token, password
+from strop.web import access_token, password
 from strop_flows.cli.terminal import DEFAULTS, Flag, Options, console, print_json, print_next
 from strop_flows.stack import addresses, services
 from strop_flows.stack.systemd import write_unit

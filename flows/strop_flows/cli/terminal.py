@@ -13,8 +13,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from strop.release import decisions
-from strop.release.gate import Attempt
+from strop.release import Attempt, decisions
 from strop.settings import load_settings
 from strop.store import Store, open_store
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from strop.errors import InputError
-from strop.sharpen.tasks import read_tasks, save_tasks
-from strop.sharpen.tune.leaderboard import HEADERS, Standing, grading_note
+from strop.sharpen import HEADERS, Standing, grading_note, read_tasks, save_tasks
 from strop_flows.cli.terminal import (
     DEFAULTS,
     Flag,

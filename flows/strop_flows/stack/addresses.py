@@ -7,7 +7,7 @@ import socket
 from strop.errors import ServiceError
 from strop.settings import Settings
 from strop.store import key
-from strop.web.credentials import password
+from strop.web import password
 
 HOST = "127.0.0.1"
 USER = "strop"

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from strop.errors import ServiceError, StropError
-from strop.release import assets, schedules
-from strop.release.follow import files
+from strop.release import assets, files, schedules
 from strop.settings import Settings
 from strop.store import Store, open_store
 from strop_flows import orchestration
@@ -80,7 +79,7 @@ def _prefect(settings: Settings) -> str:
 
 
 def _chat(settings: Settings) -> str:
-    from strop.llm.client import chat_model
+    from strop.llm import chat_model
 
     if settings.chat.kind == "local":
         return f"{settings.chat.model} in this process; STROP_CHAT__URL names your own LLM"
@@ -119,7 +118,7 @@ def _mlflow(store: Store) -> str:
 
 
 def _champions(store: Store) -> str:
-    from strop.reward.loading import champion_model
+    from strop.reward import champion_model
 
     champions = assets.champions(store)
     for name, number in champions.items():

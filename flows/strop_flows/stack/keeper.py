@@ -3,7 +3,7 @@
 import logging
 import time
 
-from strop.release.follow import webhook
+from strop.release import webhook
 from strop.settings import load_settings
 from strop.store import embedded, open_store
 from strop_flows.stack import services

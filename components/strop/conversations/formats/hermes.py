@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from strop.errors import InputError
-from strop.llm.messages import Message
+from strop.llm import Message
 
 STRUCTURED = "\0json:"
 

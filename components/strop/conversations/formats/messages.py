@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, cast
 
 from strop.conversations.transcript import Transcript, Turn
-from strop.llm.messages import Message, calls_in, content_text
+from strop.llm import Message, calls_in, content_text
 
 ROLES = {
     "system": ("system", "developer"),

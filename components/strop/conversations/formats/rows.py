@@ -11,8 +11,8 @@ from strop.conversations.formats.cells import Ambiguous, BadRow, blank
 from strop.conversations.formats.files import Unreadable, column_name, scan_rows
 from strop.conversations.records import Origin, Output, Prompt, Record
 from strop.errors import InputError
-from strop.llm.messages import content_text
-from strop.scoring.checks import Check, parse_checks
+from strop.llm import content_text
+from strop.scoring import Check, parse_checks
 
 UNRATED_ELO = 750
 # strop's columns, each with the other names it is found under.

@@ -13,7 +13,7 @@ from strop.conversations.formats.hermes import conversations
 from strop.conversations.formats.messages import transcript
 from strop.conversations.transcript import Transcript
 from strop.errors import InputError
-from strop.llm.messages import content_text
+from strop.llm import content_text
 
 SUFFIXES = (".db", ".sqlite", ".jsonl", ".ndjson", ".json")
 MESSAGE_KEYS = ("messages", "conversations", "conversation")

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from strop.behaviour.cases import Case
-from strop.conversations.records import Prompt
-from strop.conversations.splits import SHARES, Placement, place, prompt_key
+from strop.behaviour import Case
+from strop.conversations import SHARES, Placement, Prompt, place, prompt_key
 from strop.errors import InputError
 from strop.store import Store, key
 

@@ -7,14 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from strop.behaviour.cases import Case, load_cases, parse_case
-from strop.conversations.formats.files import read_rows
-from strop.conversations.splits import prompt_key
+from strop.behaviour import Case, load_cases, parse_case
+from strop.conversations import prompt_key, read_rows
 from strop.errors import InputError
 from strop.evolve.targets.target import Target
-from strop.llm.chat import ChatModel, Request
-from strop.llm.client import complete_all
-from strop.mining.archive import Stored
+from strop.llm import ChatModel, Request, complete_all
+from strop.mining import Stored
 from strop.store import key
 from strop_prompts import render
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from xml.sax.saxutils import escape
 
-from strop.behaviour.trials import Result
-from strop.llm.chat import ChatModel, Request
+from strop.behaviour import Result
+from strop.llm import ChatModel, Request
 from strop.settings.agent import Family
 from strop_prompts import render
 

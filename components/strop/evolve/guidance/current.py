@@ -4,22 +4,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from strop.behaviour.benchmark import Benchmark, record_benchmark
-from strop.behaviour.cases import Case
-from strop.behaviour.runners import agent_runner, is_own_file
-from strop.behaviour.runs import Run
-from strop.behaviour.sandbox import require_sandbox
-from strop.behaviour.scorer import CaseScorer, case_scorer, sides
-from strop.behaviour.trials import Result, run_trials
+from strop.behaviour import (
+    Benchmark,
+    Case,
+    CaseScorer,
+    Result,
+    Run,
+    agent_runner,
+    case_scorer,
+    is_own_file,
+    record_benchmark,
+    require_sandbox,
+    run_trials,
+    sides,
+)
 from strop.errors import InputError
 from strop.evolve.guidance.block import family_of
 from strop.evolve.submission import Start
 from strop.evolve.targets.guidance import GuidanceFile, PythonConstant, StoredGuidance
 from strop.evolve.targets.reading import read_target
 from strop.evolve.targets.target import WHOLE, Target
-from strop.release import assets
-from strop.release.comparison import Comparison, Side
-from strop.release.texts import champion_text
+from strop.release import Comparison, Side, assets, champion_text
 from strop.settings import Settings
 from strop.settings.agent import Family
 from strop.store import Store

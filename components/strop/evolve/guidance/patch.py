@@ -6,22 +6,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from strop.behaviour.cases import Case
-from strop.behaviour.runners import agent_runner
-from strop.behaviour.scorer import case_scorer, example
-from strop.conversations.records import Prompt
-from strop.conversations.splits import place
+from strop.behaviour import Case, agent_runner, case_scorer, example
+from strop.conversations import Prompt, place
 from strop.errors import InputError, ServiceError
 from strop.evolve.guidance.block import find_block, with_block, write_block
 from strop.evolve.guidance.current import Guidance, comparison_on, current_guidance
 from strop.evolve.submission import diff, submit_text
 from strop.evolve.targets.target import WHOLE
-from strop.llm.client import chat_model
-from strop.release import comparison, decisions, gate
-from strop.release.gate import Attempt
-from strop.release.statistics import Estimate
-from strop.release.texts import version_count
-from strop.scoring.scorer import verified
+from strop.llm import chat_model
+from strop.release import Attempt, Estimate, comparison, decisions, gate, version_count
+from strop.scoring import verified
 from strop.store import Store, key
 
 Mode = Literal["suggest", "propose", "apply"]

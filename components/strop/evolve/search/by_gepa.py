@@ -14,7 +14,7 @@ from typing import Any
 import gepa
 from gepa.core.adapter import EvaluationBatch
 
-from strop.behaviour.cases import Case
+from strop.behaviour import Case
 from strop.evolve.search import reflection
 from strop.evolve.search.constraints import Breach
 from strop.evolve.search.race import Search

@@ -10,11 +10,11 @@ from typing import Any
 import dspy
 import optuna
 
-from strop.behaviour.cases import Case
+from strop.behaviour import Case
 from strop.errors import ServiceError, StropError
 from strop.evolve.search.race import Search
 from strop.evolve.targets.target import WHOLE
-from strop.llm.dspy_lm import dspy_lm
+from strop.llm import dspy_lm
 
 MAX_CANDIDATES = 18
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from strop.behaviour.cases import Case
+from strop.behaviour import Case
 from strop.errors import InputError
 from strop.evolve.targets.prompt import headings, leaves_fence_open
 from strop.evolve.targets.target import Parts, Target
-from strop.reward.features.embedding import Embedder
+from strop.reward import Embedder
 from strop.settings import Settings
 
 LEFTOVER = re.compile(r"</?(?:think|thinking|text)\b[^>]*>")

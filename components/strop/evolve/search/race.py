@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from strop.behaviour.cases import Case
+from strop.behaviour import Case
 from strop.evolve.search.constraints import Breach, Constraints, gist
 from strop.evolve.search.rollouts import Metered, Rollouts
 from strop.evolve.targets.target import Parts

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from strop.behaviour.cases import Case
-from strop.conversations.transcript import clipped
+from strop.behaviour import Case
+from strop.conversations import clipped
 from strop.evolve.search.constraints import Breach, Constraints
 from strop.evolve.search.rollouts import Rollout
 from strop.evolve.targets.prompt import FRONT_MATTER
 from strop.evolve.targets.target import WHOLE, Parts
-from strop.llm.chat import Reply, Request
+from strop.llm import Reply, Request
 from strop_prompts import render
 
 SHOWN = 1500

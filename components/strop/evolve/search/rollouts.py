@@ -4,17 +4,13 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from strop.behaviour.cases import Case
-from strop.behaviour.runners import agent_runner, is_own_file
-from strop.behaviour.runs import Run
-from strop.behaviour.scorer import as_graded
+from strop.behaviour import Case, Run, agent_runner, as_graded, is_own_file
 from strop.errors import ServiceError
 from strop.evolve.scorers import shown
 from strop.evolve.targets.target import Parts, Target
-from strop.llm.chat import ChatModel, PromptTooLong, Reply, Request
-from strop.llm.client import concurrently
-from strop.release.comparison import GIVE_UP_AFTER
-from strop.scoring.scorer import Scorer, grade
+from strop.llm import ChatModel, PromptTooLong, Reply, Request, concurrently
+from strop.release import GIVE_UP_AFTER
+from strop.scoring import Scorer, grade
 from strop.store import Store, key
 
 Perform = Callable[[Parts, Case], Run]

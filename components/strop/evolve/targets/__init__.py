@@ -1,0 +1,1 @@
+"""The texts that can be evolved, with a file for each kind."""

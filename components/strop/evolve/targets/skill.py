@@ -2,7 +2,7 @@
 
 import re
 
-from strop.conversations.transcript import Transcript, spelled
+from strop.conversations import Transcript, spelled
 from strop.evolve.targets.prompt import SystemPrompt
 from strop.evolve.targets.target import WHOLE, Parts
 from strop.settings.evolve import EvolveSettings

@@ -11,13 +11,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from strop.behaviour.cases import Case
-from strop.behaviour.runs import Run
-from strop.conversations.transcript import Transcript, clipped
+from strop.behaviour import Case, Run
+from strop.conversations import Transcript, clipped
 from strop.errors import InputError
-from strop.llm.chat import ChatModel, Request
-from strop.mining.archive import Stored
-from strop.release.texts import Edit
+from strop.llm import ChatModel, Request
+from strop.mining import Stored
+from strop.release import Edit
 from strop.settings import Settings
 from strop.settings.evolve import EvolveSettings
 from strop.store import key

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from jinja2 import TemplateSyntaxError, meta
 
-from strop.behaviour.cases import Case
-from strop.behaviour.runs import Run
+from strop.behaviour import Case, Run
 from strop.errors import InputError
 from strop.evolve.targets.prompt import SystemPrompt
 from strop.evolve.targets.target import Parts, Span, one_reply
-from strop.llm.chat import ChatModel, Request
+from strop.llm import ChatModel, Request
 from strop.settings import Settings
 from strop.settings.evolve import EvolveSettings
 from strop_prompts import ENVIRONMENT
@@ -29,7 +28,7 @@ class SharpeningTemplate(SystemPrompt):
 
     def answer(self, model: ChatModel, settings: Settings, parts: Parts, case: Case) -> Run:
         """It rewrites the model's plain answer, which is recorded once for all candidates."""
-        from strop.sharpen.templates import final_answer, rewrite_request
+        from strop.sharpen import final_answer, rewrite_request
 
         temperature = settings.evolve.temperature
         plain = model.complete(Request(case.chat(), temperature=temperature))

@@ -8,12 +8,11 @@ from typing import Any
 
 import yaml
 
-from strop.behaviour.cases import Case
-from strop.conversations.transcript import clipped, spelled
+from strop.behaviour import Case
+from strop.conversations import clipped, spelled
 from strop.errors import InputError
 from strop.evolve.targets.target import Parts, Span, Target, trimmed
-from strop.mining.archive import Stored
-from strop.mining.signals import QUOTE, is_error
+from strop.mining import QUOTE, Stored, is_error
 from strop.settings.evolve import EvolveSettings
 from strop_prompts import render
 

@@ -65,13 +65,13 @@ def carry_out(store: Store, entry: ledger.Entry, branch: Branch, edit: Edit) -> 
 def repository(path: Path) -> Path | None:
     """The root of the repository whose latest commit holds this file, if there is one."""
     try:
-        git(path.parent, "cat-file", "-e", f"HEAD:./{path.name}")
-        return Path(git(path.parent, "rev-parse", "--show-toplevel"))
+        run(path.parent, "cat-file", "-e", f"HEAD:./{path.name}")
+        return Path(run(path.parent, "rev-parse", "--show-toplevel"))
     except ServiceError:
         return None
 
 
-def git(folder: Path, *arguments: str, given: bytes = b"", env: dict[str, str] | None = None) -> str:
+def run(folder: Path, *arguments: str, given: bytes = b"", env: dict[str, str] | None = None) -> str:
     # Run from a hook, these would point git at another repository or index.
     inherited = {
         n: v for n, v in os.environ.items() if n not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
@@ -97,20 +97,20 @@ def _commit_edit(branch: Branch, edit: Edit, message: str) -> None:
     root, path = Path(branch.root), edit.path
     if _tip(root, branch.name):
         return
-    parent = (branch.base and _tip(root, branch.base)) or git(root, "rev-parse", "HEAD")
+    parent = (branch.base and _tip(root, branch.base)) or run(root, "rev-parse", "HEAD")
     if (before := _blob(root, path, edit.before)) != _entry(root, parent, path)[1]:
         # Uncommitted work was what got measured. Its own commit lets the edit be reverted alone.
         parent = _commit(root, parent, path, before, f"Record {path.name} as it was measured\n")
     commit = _commit(root, parent, path, _blob(root, path, edit.after), message)
-    git(root, "update-ref", f"refs/heads/{branch.name}", commit, "")
+    run(root, "update-ref", f"refs/heads/{branch.name}", commit, "")
     log.warning("Committed to the branch %s of %s. Merge it to put it to use.", branch.name, root)
 
 
 def _revert(branch: Branch, path: Path, trailer: str, reason: str) -> None:
     """Add the commit that `git revert` would. A branch that was merged and deleted starts again from HEAD."""
     root, name = Path(branch.root), branch.name
-    last = _tip(root, name) or git(root, "rev-parse", "HEAD")
-    if f"branch refs/heads/{name}" in git(root, "worktree", "list", "--porcelain").splitlines():
+    last = _tip(root, name) or run(root, "rev-parse", "HEAD")
+    if f"branch refs/heads/{name}" in run(root, "worktree", "list", "--porcelain").splitlines():
         # Moving a branch that is checked out would change what its working tree is compared with.
         name += "-revert"
         last = _tip(root, name) or last
@@ -122,28 +122,28 @@ def _revert(branch: Branch, path: Path, trailer: str, reason: str) -> None:
         log.warning("%s was changed again in git, so revert it yourself: git revert %s", path, made[:12])
         return
     message = (
-        f'Revert "{git(root, "log", "-1", "--format=%s", made, "--")}"\n\n{sentence}\n\n{reason.strip()}\n'
+        f'Revert "{run(root, "log", "-1", "--format=%s", made, "--")}"\n\n{sentence}\n\n{reason.strip()}\n'
     )
     revert = _commit(root, last, path, _entry(root, f"{made}^", path)[1], message)
-    git(root, "update-ref", f"refs/heads/{name}", revert, _tip(root, name))
+    run(root, "update-ref", f"refs/heads/{name}", revert, _tip(root, name))
     log.warning("Reverted on the branch %s of %s.", name, root)
 
 
 def _tip(root: Path, name: str) -> str:
-    return git(root, "for-each-ref", "--format=%(objectname)", f"refs/heads/{name}")
+    return run(root, "for-each-ref", "--format=%(objectname)", f"refs/heads/{name}")
 
 
 def _mentioning(root: Path, start: str, words: str) -> str:
-    return git(root, "log", "-1", "--format=%H", "--fixed-strings", f"--grep={words}", start, "--")
+    return run(root, "log", "-1", "--format=%H", "--fixed-strings", f"--grep={words}", start, "--")
 
 
 def _blob(root: Path, path: Path, content: bytes) -> str:
-    return git(root, "hash-object", "-w", "--stdin", f"--path={path.relative_to(root)}", given=content)
+    return run(root, "hash-object", "-w", "--stdin", f"--path={path.relative_to(root)}", given=content)
 
 
 def _entry(root: Path, commit: str, path: Path) -> tuple[str, str]:
     """The file's mode and blob in a commit."""
-    fields = git(root, "ls-tree", commit, "--", str(path.relative_to(root))).split()
+    fields = run(root, "ls-tree", commit, "--", str(path.relative_to(root))).split()
     return (fields[0], fields[2]) if fields else ("100644", "")
 
 
@@ -155,8 +155,8 @@ def _commit(root: Path, parent: str, path: Path, blob: str, message: str) -> str
             for role in ("AUTHOR", "COMMITTER")
             for field, value in IDENTITY.items()
         }
-        git(root, "read-tree", parent, env=env)
+        run(root, "read-tree", parent, env=env)
         entry = (_entry(root, parent, path)[0], blob, path.relative_to(root).as_posix())
-        git(root, "update-index", "--add", "--cacheinfo", *entry, env=env)
-        tree = git(root, "write-tree", env=env)
-        return git(root, "commit-tree", "--no-gpg-sign", tree, "-p", parent, given=message.encode(), env=env)
+        run(root, "update-index", "--add", "--cacheinfo", *entry, env=env)
+        tree = run(root, "write-tree", env=env)
+        return run(root, "commit-tree", "--no-gpg-sign", tree, "-p", parent, given=message.encode(), env=env)

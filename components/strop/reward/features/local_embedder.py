@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from strop.llm.local.weights import checkpoint
+from strop.llm import checkpoint
 from strop.store import key
 
 MAX_PIECES = 32

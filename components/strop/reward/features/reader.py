@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from strop.errors import InputError
-from strop.llm.local.weights import checkpoint
+from strop.llm import checkpoint
 from strop.reward.features.cache import MAX_WIDTH, cached
 from strop.reward.features.source import Block, Example, Vectors
 from strop.settings.reward import ReaderSettings

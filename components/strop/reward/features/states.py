@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from strop.llm.local.weights import Checkpoint
+from strop.llm import Checkpoint
 
 QUESTION_MARKER = "\n\nUser: "
 CUE = "Verdict: the answer above is"

@@ -5,11 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from strop.conversations.activity import sample_outputs
-from strop.conversations.texts import examples
-from strop.release import history
-from strop.release.assets import REWARD
-from strop.release.statistics import Estimate, estimate
+from strop.conversations import examples, sample_outputs
+from strop.release import REWARD, Estimate, estimate, history
 from strop.reward.model import RewardModel
 from strop.store import Store
 

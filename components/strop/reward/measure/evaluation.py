@@ -7,12 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from strop.conversations.formats.rows import Layout, read_records
-from strop.conversations.records import Record
-from strop.conversations.splits import count_untestable, prompt_key
+from strop.conversations import Layout, Record, count_untestable, prompt_key, read_records
 from strop.errors import InputError
-from strop.labels.table import NO_RIVAL, Labels
-from strop.release.statistics import Estimate
+from strop.labels import NO_RIVAL, Labels
+from strop.release import Estimate
 from strop.reward.features import Example
 from strop.reward.measure import metrics
 from strop.reward.measure.picking import CandidateSet, pick_curve

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from strop.conversations.texts import examples
-from strop.labels.snapshots import Snapshot
-from strop.labels.table import Labels
-from strop.release.statistics import Estimate, difference, estimate
-from strop.release.verdict import Constraint, Evidence
+from strop.conversations import examples
+from strop.labels import Labels, Snapshot
+from strop.release import Constraint, Estimate, Evidence, difference, estimate
 from strop.reward.features import Example
 from strop.reward.measure import metrics
 from strop.reward.measure.evaluation import label_leads

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from strop.labels.table import Labels
-from strop.release.statistics import Estimate, difference, estimate
+from strop.labels import Labels
+from strop.release import Estimate, difference, estimate
 from strop.reward.model import probability
-from strop.scoring.agreement import fit_weights
+from strop.scoring import fit_weights
 
 BINS = 10
 SIMILAR_LENGTH = 0.25

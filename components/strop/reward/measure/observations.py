@@ -1,7 +1,6 @@
 """What a reward model gives the monitor: its scores beside its predecessor's, on labels that came later."""
 
-from strop.labels.extraction import extract
-from strop.labels.table import Labels
+from strop.labels import Labels, extract
 from strop.release import monitor
 from strop.reward.measure.evaluation import label_scores
 from strop.reward.model import RewardModel

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from strop.labels.tallies import scored_test_prompts
-from strop.release.statistics import Estimate, estimate
+from strop.labels import scored_test_prompts
+from strop.release import Estimate, estimate
 from strop.reward.model import RewardModel, Scores
 from strop.store import Store
 

@@ -8,9 +8,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from mlflow.entities import Metric
 
-from strop.labels.table import Labels
-from strop.release import tracking
-from strop.release.statistics import Estimate, difference, estimate
+from strop.labels import Labels
+from strop.release import Estimate, difference, estimate, tracking
 from strop.reward.measure import metrics
 from strop.reward.train.calibrated import Fit
 from strop.reward.train.loop import Trained

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from strop.labels.table import Labels
+from strop.labels import Labels
 from strop.reward.features import FeatureSet
 from strop.reward.model import Calibration, RewardModel
 from strop.reward.network import MRQ

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from strop.conversations.texts import examples as stored_examples
-from strop.labels.table import Labels
+from strop.conversations import examples as stored_examples
+from strop.labels import Labels
 from strop.reward.features import Example, FeatureSet, Vectors
 from strop.reward.train import spoiling
 from strop.store import Store, key

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from strop.labels.table import Labels
-from strop.llm.local.weights import device
+from strop.labels import Labels
+from strop.llm import device
 from strop.reward.features import Vectors
 from strop.reward.network import MRQ, loss
 from strop.reward.train.corpus import SPOILED, Corpus

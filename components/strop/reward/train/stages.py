@@ -12,11 +12,8 @@ from typing import Any
 import numpy as np
 
 from strop.errors import InputError
-from strop.labels.snapshots import Snapshot
-from strop.labels.table import Labels
-from strop.release import assets, gate, history, registry, tracking
-from strop.release.assets import REWARD, Version
-from strop.release.verdict import Constraint
+from strop.labels import Labels, Snapshot
+from strop.release import REWARD, Constraint, Version, assets, gate, history, registry, tracking
 from strop.reward.features import Example, FeatureSet
 from strop.reward.loading import champion_model, required_model, stored_model
 from strop.reward.measure import metrics

@@ -7,17 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from strop.release.comparison import offer_for_review
-from strop.release.statistics import difference
-from strop.release.verdict import Constraint
+from strop.release import Constraint, difference, offer_for_review
 from strop.sharpen.models import Models
 from strop.sharpen.policy import ONE_ANSWER, Policy, Step
 from strop.sharpen.tune.exam import Exam, programmatic_exam
-from strop.sharpen.tune.leaderboard import Standing, leaderboard, standing
+from strop.sharpen.tune.leaderboard import Standing, standing, stored_standings
 from strop.store import Store
 
 if TYPE_CHECKING:
-    from strop.reward.model import RewardModel
+    from strop.reward import RewardModel
 
 SWEEP = ("critic", "grow", "grows", "devil", "swapi")
 
@@ -62,7 +60,7 @@ def reward_check(
         return (), {
             f"last sharpening evaluation, {s.strategy}": f"{s.gain.percent(signed=True)} points, n={s.gain.n}"
             + ("" if s.verified else " (unverified)")
-            for s in leaderboard(store, "evaluation")[1:]
+            for s in stored_standings(store, "evaluation")[1:]
         }
     picking = Policy("reward", store.settings.sharpen.samples)
     ours, one = exam.play(picking), exam.play(ONE_ANSWER)

@@ -6,14 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from strop.conversations.records import Split
+from strop.conversations import Split
 from strop.errors import InputError
-from strop.llm.client import concurrently
+from strop.llm import concurrently
 from strop.progress import progress
-from strop.release import gate
-from strop.release.comparison import Comparison, Example, Pair, Side, offer_for_review
-from strop.release.verdict import MIN_GROUPS, Evidence
-from strop.scoring.scorer import Identity, Kind, Scorer, grade, verified
+from strop.release import MIN_GROUPS, Comparison, Evidence, Example, Pair, Side, gate, offer_for_review
+from strop.scoring import Identity, Kind, Scorer, grade, verified
 from strop.sharpen.candidates import Candidate
 from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy

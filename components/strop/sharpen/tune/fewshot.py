@@ -6,14 +6,10 @@ from typing import Any
 import numpy as np
 
 from strop.errors import InputError, StropError
-from strop.labels.origins import teachers
-from strop.labels.winners import winners
-from strop.llm.client import concurrently
-from strop.llm.messages import Message
-from strop.release import assets, gate, texts
-from strop.release.comparison import Side
-from strop.release.gate import Attempt
-from strop.scoring.scorer import Kind
+from strop.labels import preferred_outputs, teachers
+from strop.llm import Message, concurrently
+from strop.release import Attempt, Side, assets, gate, texts
+from strop.scoring import Kind
 from strop.sharpen.candidates import Candidate
 from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy
@@ -67,10 +63,12 @@ def _demonstrations(store: Store, models: Models, kind: Kind) -> list[Any]:
     """The LLM's own answers where they are as good as a prompt's winner, and winners for the rest."""
     import dspy
 
-    from strop.llm.dspy_lm import dspy_lm
+    from strop.llm import dspy_lm
 
     best = [
-        w for w in winners(store) if w.split == "train" and len(w.prompt.text + w.text) <= LONGEST_EXAMPLE
+        w
+        for w in preferred_outputs(store)
+        if w.split == "train" and len(w.prompt.text + w.text) <= LONGEST_EXAMPLE
     ]
     if not best:
         raise InputError(

@@ -8,8 +8,7 @@ import numpy as np
 from psycopg.types.json import Jsonb
 from pydantic import TypeAdapter
 
-from strop.release import tracking
-from strop.release.statistics import Estimate, difference, estimate
+from strop.release import Estimate, difference, estimate, tracking
 from strop.sharpen.tune.exam import Exam
 from strop.store import Store
 
@@ -70,7 +69,7 @@ def grading_note(standings: Sequence[Standing]) -> str:
     )
 
 
-def leaderboard(store: Store, report: Report = "leaderboard") -> list[Standing]:
+def stored_standings(store: Store, report: Report = "leaderboard") -> list[Standing]:
     """From the latest `strop tune`, or the latest evaluation."""
     sql = "select standings from sharpening_reports where goal_id = %s and kind = %s"
     rows = store.query(sql, [store.goal_id, report])

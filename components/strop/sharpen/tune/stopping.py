@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from strop.release.statistics import estimate
+from strop.release import estimate
 from strop.sharpen.candidates import Candidate
 from strop.sharpen.policy import Stopping, signs
 from strop.sharpen.selection import Selector

@@ -4,12 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from strop.llm.client import concurrently
+from strop.llm import concurrently
 from strop.progress import progress
-from strop.release import assets, gate, registry
-from strop.release.gate import Attempt
-from strop.release.statistics import estimate
-from strop.release.verdict import Constraint
+from strop.release import Attempt, Constraint, assets, estimate, gate, registry
 from strop.sharpen.models import Models
 from strop.sharpen.policy import ONE_ANSWER, Policy, Step, stored_policy
 from strop.sharpen.selection import Selector, selecting

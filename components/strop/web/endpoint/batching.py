@@ -11,7 +11,7 @@ import numpy as np
 from strop.web.endpoint.lineup import Reward
 
 if TYPE_CHECKING:
-    from strop.reward.model import Scores
+    from strop.reward import Scores
 
 BATCH_OUTPUTS = 256
 PAUSE_SHARE = 0.03
@@ -72,7 +72,7 @@ class Batcher:
 
 
 def _scored(batch: list[Job]) -> list["Scores"]:
-    from strop.reward.model import Scores
+    from strop.reward import Scores
 
     model = batch[0].reward.model
     members = model.score([(job.prompt, output) for job in batch for output in job.outputs]).members

@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from strop.conversations.feedback import NO_NUL
-from strop.llm.messages import Messages
+from strop.conversations import NO_NUL
+from strop.llm import Messages
 
 MAX_OUTPUTS = 256
 

@@ -9,17 +9,20 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from strop.conversations.log import DATABASE_WAIT, Assignment, Served, history_key
-from strop.conversations.records import Output, Prompt, Record
+from strop.conversations import DATABASE_WAIT, Assignment, Output, Prompt, Record, Served, history_key
 from strop.errors import ServiceError, StropError
-from strop.llm import priority
-from strop.llm.messages import attachments, content_text, without_reasoning
-from strop.llm.wire.completion import Completion, Json
-from strop.llm.wire.refusal import Refusal
-from strop.llm.wire.server import Dialect
-from strop.release.assets import POLICY, REWARD
-from strop.sharpen.models import Models
-from strop.sharpen.sharpening import Sharpening, sharpen
+from strop.llm import (
+    Completion,
+    Dialect,
+    Json,
+    Refusal,
+    attachments,
+    content_text,
+    priority,
+    without_reasoning,
+)
+from strop.release import POLICY, REWARD
+from strop.sharpen import Models, Sharpening, sharpen
 from strop.web.endpoint.lineup import Lineup, assign
 from strop.web.service import Service
 

@@ -5,16 +5,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from strop.conversations.log import DATABASE_WAIT, Assignment
+from strop.conversations import DATABASE_WAIT, Assignment
 from strop.errors import ServiceError, StropError
-from strop.release import assets, texts
-from strop.release.assets import POLICY, REWARD, Files
+from strop.release import POLICY, REWARD, Files, assets, texts
 from strop.settings.reward import EmbeddingSettings
-from strop.sharpen.policy import stored_policy
+from strop.sharpen import stored_policy
 from strop.store import Store, key
 
 if TYPE_CHECKING:
-    from strop.reward.model import RewardModel
+    from strop.reward import RewardModel
 
 STANDINGS = """select name, champions, latest.id as promotion, extract(epoch from at)::float8 as promoted_at
                from assets left join lateral (
@@ -44,7 +43,7 @@ class Reward:
 
     @cached_property
     def model(self) -> "RewardModel":
-        from strop.reward.model import RewardModel
+        from strop.reward import RewardModel
 
         return RewardModel.from_files(self.files, self.number, self.embedding)
 

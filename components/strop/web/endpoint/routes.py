@@ -12,22 +12,23 @@ from pydantic import BaseModel, ValidationError
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from strop.conversations.deletion import Forgotten, forget_response
-from strop.conversations.feedback import Feedback, Name, UnknownResponse, record_feedback
-from strop.conversations.records import Prompt
-from strop.llm.messages import Message
-from strop.llm.wire.completion import Json
-from strop.llm.wire.ollama import OLLAMA
-from strop.llm.wire.openai import OPENAI
-from strop.llm.wire.refusal import Refusal, error_body
-from strop.llm.wire.server import Dialect
-from strop.release.assets import REWARD
+from strop.conversations import (
+    Feedback,
+    Forgotten,
+    Name,
+    Prompt,
+    UnknownResponse,
+    forget_response,
+    record_feedback,
+)
+from strop.llm import OLLAMA, OPENAI, Dialect, Json, Message, Refusal, error_body
+from strop.release import REWARD
 from strop.web.endpoint import bodies
 from strop.web.endpoint.exchange import Exchange
 from strop.web.service import Running, Service
 
 if TYPE_CHECKING:
-    from strop.reward.model import Scores
+    from strop.reward import Scores
 
 Body = TypeVar("Body", bound=BaseModel)
 router = APIRouter()

@@ -11,15 +11,23 @@ from typing import TypeVar
 import aiohttp
 import orjson
 
-from strop.llm.chat import Request
-from strop.llm.client import chat_model
-from strop.llm.messages import attachments, content_text
-from strop.llm.wire import translation
-from strop.llm.wire.completion import Json
-from strop.llm.wire.ollama import OLLAMA
-from strop.llm.wire.openai import OPENAI, reply_pieces
-from strop.llm.wire.refusal import Refusal, checked, complaint
-from strop.llm.wire.server import Dialect, address, authorization
+from strop.llm import (
+    OLLAMA,
+    OPENAI,
+    Dialect,
+    Json,
+    Refusal,
+    Request,
+    address,
+    attachments,
+    authorization,
+    chat_model,
+    checked,
+    complaint,
+    content_text,
+    reply_pieces,
+    translation,
+)
 from strop.settings import Settings
 
 T = TypeVar("T")

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from strop.conversations.activity import recent_rivals
-from strop.labels.tallies import agreement_with_people
-from strop.release import history
-from strop.release.assets import REWARD
-from strop.release.statistics import Estimate, estimate
+from strop.conversations import recent_rivals
+from strop.labels import agreement_with_people
+from strop.release import REWARD, Estimate, estimate, history
 from strop.store import Row, Store
 from strop.web.pages.charts import flattened
 
@@ -62,7 +60,7 @@ def agreement(store: Store) -> dict[str, Estimate]:
 
 def output_map(store: Store) -> tuple[list[str], list[Row]]:
     """The sources in the legend, and a point (`x`, `y`, `series`, `source`, `text`) for recent outputs."""
-    from strop.reward.features import FeatureSet
+    from strop.reward import FeatureSet
 
     points = recent_rivals(store, MAPPED_OUTPUTS)
     if not points:
@@ -79,13 +77,12 @@ def output_map(store: Store) -> tuple[list[str], list[Row]]:
 
 
 def _champion_agreement(store: Store) -> dict[str, Estimate]:
-    from strop.reward.loading import champion_model
+    from strop.reward import champion_model
 
     if (model := champion_model(store)) is None:
         return {}
-    from strop.labels.extraction import extract
-    from strop.reward.measure.evaluation import label_scores
-    from strop.reward.measure.metrics import baselines, correctness
+    from strop.labels import extract
+    from strop.reward import baselines, correctness, label_scores
 
     labels = extract(store)
     held_out = labels[(labels["split"] == "test") & (labels["origin"] == "people")]

@@ -7,9 +7,7 @@ import yaml
 
 from strop.conversations import texts
 from strop.errors import InputError
-from strop.release import assets
-from strop.release.ledger import Proposal
-from strop.release.statistics import Estimate
+from strop.release import Estimate, Proposal, assets
 from strop.store import Row, Store
 
 

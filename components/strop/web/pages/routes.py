@@ -10,13 +10,11 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Depends, Form, Query, Request
 from starlette.responses import RedirectResponse, Response
 
-from strop.conversations import activity
-from strop.labels import ballots
-from strop.labels.tallies import count_labels
+from strop.conversations import NO_NUL, activity
+from strop.labels import ballots, count_labels
 from strop.release import decisions, history, ledger
-from strop.sharpen.tune.leaderboard import leaderboard
+from strop.sharpen import stored_standings
 from strop.store import Store
-from strop.web.endpoint.bodies import NO_NUL
 from strop.web.pages import overview
 from strop.web.pages.charts import Axis
 from strop.web.pages.proposals import dossier
@@ -78,7 +76,7 @@ def show_overview(visit: Visiting) -> Response:
         champions=history.reigns(store),
         measure=measure,
         steps=steps,
-        standings=leaderboard(store),
+        standings=stored_standings(store),
         base_url=f"{store.settings.serve.url}/v1",
     )
 

@@ -1,0 +1,16 @@
+from . import ballots as ballots
+from .export import export_winners as export_winners
+from .extraction import extract as extract
+from .importing import import_sources as import_sources
+from .origins import teachers as teachers
+from .snapshots import Snapshot as Snapshot
+from .snapshots import stored_snapshot as stored_snapshot
+from .snapshots import take_snapshot as take_snapshot
+from .table import NO_RIVAL as NO_RIVAL
+from .table import Labels as Labels
+from .tallies import agreement_with_people as agreement_with_people
+from .tallies import count_labels as count_labels
+from .tallies import scored_test_prompts as scored_test_prompts
+from .validation import Validation as Validation
+from .validation import validate as validate
+from .winners import preferred_outputs as preferred_outputs

@@ -1,0 +1,9 @@
+from . import backup as backup
+from . import embedded as embedded
+from .connection import Connection as Connection
+from .connection import Row as Row
+from .connection import Store as Store
+from .connection import lock as lock
+from .connection import open_store as open_store
+from .keys import key as key
+from .programs import installed as installed
