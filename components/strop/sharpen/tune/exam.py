@@ -90,7 +90,9 @@ class Exam:
         margin: float = 0.0,
     ) -> tuple[Evidence, list[Pair[Task, Sharpening]]]:
         """The gate's evidence for the first side over the second, with the tokens that each spent."""
-        comparison = Comparison(sides[0], sides[1], self.grader, selectors, store.settings.chat.concurrency)
+        comparison = Comparison[Task, Sharpening](
+            sides[0], sides[1], self.grader, selectors, store.settings.chat.concurrency
+        )
         examples = [Example(task, task.prompt, task.group_id) for task in self.tasks]
         evidence, pairs = comparison.run(examples, gate.next_alpha(store, asset), margin=margin)
         if not evidence.verified:

@@ -37,7 +37,7 @@ def tune_prompt(store: Store, models: Models, run_id: str) -> Attempt | None:
         return None
     sides = [_answering(models, system) for system in (text, before)]
     gaps = concurrently(
-        lambda task: np.subtract(*(validation.truth(task, side(task, 0)) for side in sides)),
+        lambda task: validation.truth(task, sides[0](task, 0)) - validation.truth(task, sides[1](task, 0)),
         validation.tasks,
         store.settings.chat.concurrency,
     )
