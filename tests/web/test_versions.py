@@ -9,7 +9,7 @@ from strop.release import ledger
 from strop.release.assets import POLICY, Asset
 from strop.sharpen.policy import Policy
 from strop.web.endpoint.lineup import Lineup, assign, refreshed
-from tests.release.versions import promote
+from tests.release.versions import promote, propose
 from tests.reward.toy import toy_example, train_champion
 from tests.scripted_llm import Say
 from tests.web.conftest import eventually
@@ -107,6 +107,31 @@ def test_a_conversation_keeps_its_system_prompt_unless_that_is_rolled_back(serve
     ledger.rollback(store, "greeting")
     server.wait_for("greeting", 1)
     assert content(server.ask("Late", "Be kind.", "More")) == "Be brief."
+
+
+@pytest.mark.parametrize("copy", ["", "Be brief.\n\n", "Be brief. Cite.\n\n"])
+def test_the_starting_text_is_the_predecessor_in_the_trial_and_after_a_rollback(serve, llm, store, copy):
+    promote(store, GREETING, {"text": b"Be brief. Cite."}, {"original": "Be brief."})
+    server = serve(serve={"trial_share": 0.5, "system_prompt": "greeting"})
+    llm.script = lambda call: call.messages[0]["content"]
+    own = [{"role": "system", "content": f"{copy}It is Monday."}, *QUESTION]
+
+    during = [server.ask(messages=own, conversation=str(i)) for i in range(16)]
+    ledger.rollback(store, "greeting")
+    server.wait_for("greeting", None)
+
+    assert {(response["strop"]["arms"]["greeting"], content(response)) for response in during} == {
+        ("champion", "Be brief. Cite.\n\nIt is Monday."),
+        ("predecessor", "Be brief.\n\nIt is Monday."),
+    }
+    assert content(server.ask(messages=own)) == "Be brief.\n\nIt is Monday."
+
+
+def test_a_text_that_was_never_approved_changes_no_request(serve, llm, store):
+    propose(store, GREETING, {"text": b"Be kind."}, {"original": "Be brief."})
+    llm.script = lambda call: call.messages[0]["role"]
+
+    assert content(serve(serve=NO_TRIAL).ask("Hello")) == "user"
 
 
 def test_a_tenth_of_conversations_stay_on_the_predecessor_until_the_trial_ends(store, monkeypatch):

@@ -19,6 +19,17 @@ class Edit:
     after: bytes
 
 
+@dataclass(frozen=True)
+class Lineage:
+    """What a text has been since it was first approved."""
+
+    starting: str | None = None
+    """What the user had before the champions: the first one's predecessor, and where a rollback ends."""
+    wordings: frozenset[str] = frozenset()
+    """Every text that was approved or replaced. An application may still send any of them."""
+    promotions: int = 0
+
+
 def register_text(
     store: Store,
     name: str,
@@ -44,6 +55,26 @@ def version_text(store: Store, version: Version) -> str:
 def champion_text(store: Store, name: str) -> str | None:
     version = assets.champion(store, name)
     return None if version is None else version_text(store, version)
+
+
+def lineage(store: Store, name: str, known: Lineage | None = None) -> Lineage:
+    """`known` is given back, and no text is read, if nothing was promoted since."""
+    asset = assets.asset_id(store, name)
+    promoted = "asset_id = %s and event = 'promotion'"
+    count = store.query(f"select count(*) from ledger where {promoted}", [asset])[0]["count"]
+    if known and known.promotions == count:
+        return known
+    rows = store.query(
+        f"""select other, details ->> 'original' as original, content
+            from ledger join versions using (asset_id, version)
+            left join files on sha256 = versions.files ->> 'text' where {promoted} order by id""",
+        [asset],
+    )
+    firsts = [row["original"] for row in rows if row["other"] is None]
+    wordings = {row["original"] for row in rows} | {
+        (row["content"] or b"").decode(errors="replace") for row in rows
+    }
+    return Lineage(firsts[-1] or None if firsts else None, frozenset(filter(None, wordings)), len(rows))
 
 
 def version_count(store: Store, name: str) -> int:

@@ -17,7 +17,6 @@ from strop.llm import (
     Json,
     Refusal,
     attachments,
-    content_text,
     priority,
     without_reasoning,
 )
@@ -62,8 +61,7 @@ class Exchange:
         conversation = conversation or (previous.conversation if previous else secrets.token_hex(12))
         lineup = service.lineup
         turn = assign(store, lineup, conversation, previous)
-        if text := lineup.get(store.settings.serve.system_prompt, turn.versions):
-            messages = _under(text, messages)
+        messages = lineup.instructed(store.settings.serve.system_prompt, turn.versions, messages)
         body = body | {"messages": messages, "model": body.get("model") or store.settings.chat.model}
         return cls(service, lineup, dialect, body, turn)
 
@@ -146,11 +144,3 @@ class Exchange:
             Served(self.id, self.turn, history, record, self.body["model"], self.mark, seconds)
         )
         self.service.metrics.answers.labels(self.mark).inc()
-
-
-def _under(text: str, messages: list[Json]) -> list[Json]:
-    """Many chat templates take only one system message, so the text joins the caller's own."""
-    first, *rest = messages
-    if first["role"] != "system":
-        return [{"role": "system", "content": text}, *messages]
-    return [first | {"content": f"{text}\n\n{content_text(first.get('content'))}"}, *rest]

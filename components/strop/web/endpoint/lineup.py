@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from strop.conversations import DATABASE_WAIT, Assignment
 from strop.errors import ServiceError, StropError
+from strop.llm.system_text import under
 from strop.release import POLICY, REWARD, Files, assets, texts
 from strop.settings.reward import EmbeddingSettings
 from strop.sharpen import stored_policy
@@ -54,6 +55,8 @@ class Lineup:
     loaded: dict[tuple[str, int], Any] = field(default_factory=dict)
     problems: dict[tuple[str, int], str] = field(default_factory=dict)
     """Why a version could not be loaded."""
+    lineage: texts.Lineage = field(default_factory=texts.Lineage)
+    """Of the served system prompt."""
 
     @property
     def champions(self) -> dict[str, int]:
@@ -67,12 +70,19 @@ class Lineup:
             raise ServiceError(problem)
         return self.loaded[name, versions[name]]
 
+    def instructed(self, name: str | None, versions: dict[str, int], messages: list[Any]) -> list[Any]:
+        """The messages under the system prompt that `versions` names or, if none, the text that it replaced."""
+        text = self.get(name, versions) or self.lineage.starting
+        return messages if text is None else under(messages, text, self.lineage.wordings)
+
 
 def refreshed(store: Store, old: Lineup) -> Lineup:
     """What Postgres says now. Versions that `old` holds are not read again."""
+    prompt = store.settings.serve.system_prompt
     with store.transaction(DATABASE_WAIT) as connection:
-        rows = connection.execute(STANDINGS, [store.goal_id, store.settings.serve.system_prompt]).fetchall()
-    new = Lineup({row.pop("name"): Succession(**row) for row in rows})
+        rows = connection.execute(STANDINGS, [store.goal_id, prompt]).fetchall()
+    lineage = texts.lineage(store, prompt, old.lineage) if prompt else old.lineage
+    new = Lineup({row.pop("name"): Succession(**row) for row in rows}, lineage=lineage)
     for name, standing in new.standings.items():
         # A conversation may have begun under any text that still stands.
         for number in standing.champions[{REWARD.name: -1, POLICY.name: -2}.get(name, 0) :]:
