@@ -107,13 +107,18 @@ def _save(store: Store, results: Sequence[Result], agent: str, version: int | No
             "insert into benchmarks (goal_id, agent, guidance, run_id) values (%s, %s, %s, %s) returning id",
             [store.goal_id, agent, version, run_id],
         )
-        # What a run wrote has been checked by now, and can be large.
-        kept = [replace(r, run=r.run and replace(r.run, files={})) for r in results]
+        kept = map(_slim, results)
         connection.cursor().executemany(
             "insert into benchmark_results (benchmark_id, prompt_key, result) values (%s, %s, %s)",
             [(row["id"], key(r.case.prompt), Json(RESULT.dump_python(r, mode="json"))) for r in kept],
         )
     return row["id"]
+
+
+def _slim(result: Result) -> Result:
+    """Without the files that it wrote and the conversation that it began from, which are large and private."""
+    case = result.case.model_copy(update={"messages": (), "recorded": ()})
+    return replace(result, case=case, run=result.run and replace(result.run, files={}, asked=()))
 
 
 def _log(benchmark: Benchmark) -> None:

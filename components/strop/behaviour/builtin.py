@@ -2,14 +2,14 @@
 
 import json
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from strop.behaviour.cases import Case
+from strop.behaviour.dialogue import Use, converse
 from strop.behaviour.runs import Run, overdue
 from strop.behaviour.sandbox import HOME, Sandbox, sandbox
-from strop.llm import Call, Cancelled, ChatModel, Message, Request, calls_in
+from strop.llm import Call, Cancelled, ChatModel, Request
 from strop.settings.agent import AgentSettings
 from strop_prompts import render
 
@@ -24,39 +24,24 @@ class BuiltinAgent:
         return f"builtin {self.model.identity}"
 
     def run(self, case: Case, guidance: str, sample: int = 0) -> Run:
-        if case.tools:
+        if case.tools or case.recorded:
             return self._converse(case, guidance, sample, None)
         with sandbox(case.files) as box:
-            run = self._converse(case, guidance, sample, lambda call: self._use(box, call))
+            run = self._converse(case, guidance, sample, lambda call: json.dumps(self._use(box, call)))
             return replace(run, files=box.written())
 
-    def _converse(
-        self, case: Case, guidance: str, sample: int, use: Callable[[Call], dict[str, Any]] | None
-    ) -> Run:
-        """With nothing to carry calls out, the first reply is the whole run."""
-        started, tokens = time.monotonic(), 0
-        system = render("behaviour/system", guidance=guidance, sandboxed=use is not None)
-        schemas = case.tools or json.loads(render("behaviour/tools"))
-        tools = [tool if "function" in tool else {"type": "function", "function": tool} for tool in schemas]
-        messages: list[Message] = [{"role": "system", "content": system}] if system else []
-        messages.append({"role": "user", "content": case.prompt})
+    def _converse(self, case: Case, guidance: str, sample: int, use: Use | None) -> Run:
+        started = time.monotonic()
         deadline = started + self.settings.run_seconds
-        request = Request(
-            (), sample=sample, tools=tools, about=case.prompt, cancelled=lambda: time.monotonic() > deadline
-        )
-        for _ in range(self.settings.max_turns):
-            try:
-                reply = self.model.complete(replace(request, messages=list(messages)))
-            except Cancelled as error:
-                raise overdue(self.settings.run_seconds) from error
-            tokens += reply.tokens
-            messages.append(reply.message)
-            if use is None or not reply.tool_calls:
-                break
-            for call in reply.tool_calls:
-                messages.append({"role": "tool", "tool_call_id": call.id, "content": json.dumps(use(call))})
-        cut_off = reply.finish == "length" or messages[-1]["role"] == "tool"
-        return Run(reply.text, calls_in(messages), tokens, time.monotonic() - started, cut_off)
+        case = case.under(render("behaviour/system", guidance=guidance, sandboxed=use is not None))
+        if use:
+            case = case.model_copy(update={"tools": json.loads(render("behaviour/tools"))})
+        request = Request((), sample=sample, cancelled=lambda: time.monotonic() > deadline)
+        try:
+            run = converse(self.model, case, request, self.settings.max_turns, use)
+        except Cancelled as error:
+            raise overdue(self.settings.run_seconds) from error
+        return replace(run, seconds=time.monotonic() - started)
 
     def _use(self, box: Sandbox, call: Call) -> dict[str, Any]:
         """Even files are read and written from inside, where a link cannot lead out."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -18,12 +19,15 @@ from pydantic import (
     model_validator,
 )
 
+from strop.conversations import Prompt, spelled
 from strop.errors import InputError
-from strop.llm import Message
+from strop.llm import Message, calls_in, content_text
+from strop.llm.system_text import under
 from strop.store import key
 
 SUITE = Path(__file__).with_name("suite")
 MAX_BYTES = 10_000_000
+AWAITS_REPLY = ("user", "tool")
 
 Type = Literal[
     "tool_used",
@@ -105,11 +109,26 @@ class Validator(BaseModel):
         return steps
 
 
+class Recorded(BaseModel):
+    """What a call returned when the conversation really took place."""
+
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, extra="forbid")
+
+    name: Text
+    arguments: dict[str, Any] = {}
+    output: str = ""
+
+
 class Case(BaseModel):
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
     id: Text
     prompt: Text
+    """What the user says. If `messages` end on a user's turn or a tool's result, the last that they said."""
+    messages: tuple[Message, ...] = ()
+    """The conversation so far, with any system message."""
+    options: dict[str, Any] = {}
+    """The request's own options, by OpenAI's names."""
     category: Annotated[Text, AfterValidator(str.lower)] = "general"
     validator: Validator = Validator.model_construct(type="rubric")
     ground_truth: str = ""
@@ -121,7 +140,9 @@ class Case(BaseModel):
     files: dict[Text, str] = {}
     """Files to add to the sandbox, by their path from the home folder."""
     tools: tuple[dict[str, Any], ...] = ()
-    """Function schemas to offer in place of the agent's own tools. Calls to them are recorded, not run."""
+    """Function schemas to offer in place of the agent's own tools. Calls to them are never run."""
+    recorded: tuple[Recorded, ...] = ()
+    """Results for calls to `tools`. Any other call ends the run."""
     solution: str = ""
     """A command whose output passes the case, which shows that the expected answer is right."""
 
@@ -132,6 +153,8 @@ class Case(BaseModel):
         if not isinstance(value, dict):
             return value
         fields = _tidied(value)
+        if "prompt" not in fields and (said := _last_said(fields.get("messages"))):
+            fields["prompt"] = said
         if isinstance(text := fields.get("validator"), str):
             fields["validator"] = {"note" if len(text.split()) > 1 else "type": text}
         return fields
@@ -150,10 +173,17 @@ class Case(BaseModel):
 
     @property
     def text(self) -> str:
-        return self.prompt
+        """All of the request, as a judge reads it."""
+        return Prompt.of([_spelled_out(message) for message in self.chat()]).text
 
     def chat(self) -> list[Message]:
-        return [{"role": "user", "content": self.prompt}]
+        if self.messages and self.messages[-1]["role"] in AWAITS_REPLY:
+            return list(self.messages)
+        return [*self.messages, {"role": "user", "content": self.prompt}]
+
+    def under(self, text: str) -> "Case":
+        """With a system text, in front of any that it has."""
+        return self.model_copy(update={"messages": tuple(under(self.chat(), text))})
 
     @property
     def cluster(self) -> str:
@@ -188,7 +218,7 @@ def load_cases(path: Path | None = None, categories: Sequence[str] = (), by: str
             if isinstance(row, dict) and (fields := _tidied(row)):
                 if by:
                     row = {"id": f"{key(str(fields)) % 16**8:08x}"} | fields
-                elif "prompt" in fields and "validator" not in fields:
+                elif fields.keys() & {"prompt", "messages"} and "validator" not in fields:
                     name = f" ({fields['id']})" if "id" in fields else ""
                     raise InputError(f"{where}{name}: validator: it is missing. Add one, or give --by.")
             case = parse_case(row, where)
@@ -232,6 +262,22 @@ def _rows(file: Path) -> Iterator[Any]:
         rows = top.get("prompts", top.get("cases", document))
         for row in filter(None, rows if isinstance(rows, list) else [rows]):
             yield {"category": top.get("category") or file.stem} | row if isinstance(row, dict) else row
+
+
+def _last_said(messages: Any) -> str:
+    """The user's last words, in messages that have not been validated yet and that wait for a reply."""
+    listed = [m for m in messages if isinstance(m, dict)] if isinstance(messages, list | tuple) else []
+    if not listed or listed[-1].get("role") not in AWAITS_REPLY:
+        return ""
+    with suppress(AttributeError, TypeError):
+        said = (content_text(m.get("content")) for m in reversed(listed) if m.get("role") == "user")
+        return next(filter(str.strip, said), "")
+    return ""
+
+
+def _spelled_out(message: Message) -> Message:
+    lines = [content_text(message.get("content")), *map(spelled, calls_in([message]))]
+    return {"role": message["role"], "content": "\n".join(filter(None, lines))}
 
 
 def _tidied(table: dict[Any, Any]) -> dict[str, Any]:

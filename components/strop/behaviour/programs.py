@@ -92,6 +92,7 @@ class CommandAgent:
 
     def run(self, case: Case, guidance: str, sample: int = 0) -> Run:
         task = {"prompt": case.prompt, "guidance": guidance, "tools": case.tools}
+        task |= {"messages": case.chat(), "recorded": [each.model_dump() for each in case.recorded]}
         task |= {"model": self.program.model_name, "base_url": relay.URL}
         with sandbox(case.files) as box:
             finished, run = self.program.execute(
@@ -108,7 +109,7 @@ class CommandAgent:
                 f"{'.'.join(map(str, first['loc'])) or 'Its output'}: {first['msg']}."
             ) from error
         calls = tuple(replace(c, failed=c.failed or bool(c.exit_code)) for c in printed.tool_calls)
-        return replace(run, answer=printed.answer, calls=calls)
+        return replace(run, answer=printed.answer, calls=calls, asked=case.under(guidance).messages)
 
 
 @dataclass(frozen=True)
@@ -120,8 +121,11 @@ class HermesAgent:
         return f"hermes {self.program.model.identity}"
 
     def run(self, case: Case, guidance: str, sample: int = 0) -> Run:
-        if case.tools:
-            raise InputError(f"Case {case.id} brings its own tools, which Hermes cannot be given.")
+        if case.tools or case.chat()[1:]:
+            raise InputError(
+                f"Case {case.id} brings its own tools or messages, which Hermes cannot be given. "
+                "Use --runner builtin."
+            )
         with sandbox(case.files) as box:
             return self.run_in(box, case, guidance, sample)
 
@@ -149,6 +153,7 @@ class HermesAgent:
             raise self.program.crashed(finished)
         last = replies[-1]
         cut_off = len(replies) > turns or "tool_calls" in last or last.get("finish_reason") == "length"
+        run = replace(run, asked=case.under(guidance).messages)
         return replace(run, answer=str(last["content"]), calls=calls_in(messages), cut_off=cut_off)
 
 

@@ -6,7 +6,7 @@ from typing import Protocol
 from strop.behaviour.cases import Case
 from strop.conversations import spelled
 from strop.errors import ServiceError
-from strop.llm import Call
+from strop.llm import Call, Message
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Run:
     """It ran out of turns or tokens before it had answered."""
     files: dict[str, str] = field(default_factory=dict)
     """The files that it wrote, by their path from the home folder."""
+    asked: tuple[Message, ...] = ()
+    """The request that it answered, with the system text under test."""
 
     @property
     def text(self) -> str:

@@ -36,7 +36,12 @@ class CaseScorer:
         return self.graders[0]
 
     def score(self, case: Case, runs: Sequence[Run]) -> list[Score]:
-        return self._scorer(case).score(case, runs)
+        """The user's scorer sees each run's whole request. A judge never sees the text under test."""
+        scorer = self._scorer(case)
+        if scorer.identity.kind != "own":
+            return scorer.score(case, runs)
+        asked = (case.model_copy(update={"messages": run.asked or case.messages}) for run in runs)
+        return [scorer.score(each, [run])[0] for each, run in zip(asked, runs, strict=True)]
 
     def _scorer(self, case: Case) -> Scorer[Case, Run]:
         if self.other and self.takes(case):
@@ -57,7 +62,7 @@ def case_scorer(store: Store, cases: Sequence[Case]) -> CaseScorer:
 
 def example(case: Case, category: str | None = None) -> Example[Case]:
     return Example(
-        case, Prompt.of(case.prompt), case.cluster, case.category if category is None else category
+        case, Prompt.of(case.chat()), case.cluster, case.category if category is None else category
     )
 
 

@@ -47,7 +47,7 @@ def check(case: Case, run: Run, judge: ChatModel) -> Score:
     if not needs_judge(case):
         return RIGHT
     shown, rubric = render("behaviour/run", run=run), render("behaviour/rubric", case=case)
-    rating = rate(judge, case.prompt, shown, rubric, case.ground_truth or None)
+    rating = rate(judge, case.text, shown, rubric, case.ground_truth or None)
     if rating.value is None:
         return rating
     return RIGHT if rating.value >= PASS_MARK else _wrong("failed the rubric", rating.feedback)

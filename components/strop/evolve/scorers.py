@@ -49,7 +49,7 @@ def _rubric(judge: ChatModel, criteria: RubricWeights, procedure: str) -> Scorer
         weights["procedure"] *= bool(procedure)
         for criterion in filter(weights.get, weights):
             rubric = render("evolve/rubric", criterion=criterion, case=case, procedure=procedure)
-            rating = ratings[criterion] = rate(judge, case.prompt, shown(run), rubric)
+            rating = ratings[criterion] = rate(judge, case.text, shown(run), rubric)
             if rating.value is None:
                 return rating
             total += weights[criterion] * rating.value

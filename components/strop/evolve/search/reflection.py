@@ -29,7 +29,7 @@ def request(
     target, settings = constraints.target, constraints.settings
     examples = [
         {
-            "task": clipped(case.prompt, SHOWN),
+            "task": _task(case),
             "answer": clipped(found.answer, SHOWN),
             "feedback": found.feedback,
         }
@@ -49,6 +49,11 @@ def request(
         settings.evolve.reflection_tokens or settings.chat.max_tokens + sum(map(len, parts.values())) // 3
     )
     return Request(messages, longest, sample=sample, about=tried[0][0].prompt)
+
+
+def _task(case: Case) -> str:
+    """The end of a long request, which holds the question and what came just before it."""
+    return clipped(case.text[-SHOWN:] if case.messages else case.prompt, SHOWN)
 
 
 def proposed(parts: Parts, reply: Reply) -> Parts | Breach:

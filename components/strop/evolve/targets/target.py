@@ -11,10 +11,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from strop.behaviour import Case, Run
+from strop.behaviour import Case, Run, converse
 from strop.conversations import Transcript, clipped
 from strop.errors import InputError
 from strop.llm import ChatModel, Request
+from strop.llm.system_text import swapped
 from strop.mining import Stored
 from strop.release import Edit
 from strop.settings import Settings
@@ -97,16 +98,19 @@ class Target(ABC):
         return ()
 
     def given(self, parts: Parts, case: Case) -> tuple[Case, str]:
-        """The case as a model or an agent meets it, and the system text."""
+        """The case as a model or an agent meets it, and the system text that is still to be added to it.
+
+        A logged system message that holds the starting text gets the candidate in its place.
+        """
+        if messages := swapped(case.messages, self.text(self.parts), self.text(parts)):
+            return case.model_copy(update={"messages": tuple(messages)}), ""
         return case, self.text(parts)
 
     def answer(self, model: ChatModel, settings: Settings, parts: Parts, case: Case) -> Run:
-        """One reply. Calls to tools are recorded, and never carried out."""
-        messages = case.chat()
-        if system := self.given(parts, case)[1]:
-            messages.insert(0, {"role": "system", "content": system})
-        request = Request(messages, temperature=settings.evolve.temperature, tools=self.tools(parts))
-        return one_reply(model, request)
+        """Calls to tools get the case's recorded results, and are never carried out."""
+        case, system = self.given(parts, case)
+        request = Request((), temperature=settings.evolve.temperature)
+        return converse(model, case.under(system), request, settings.agent.max_turns)
 
     @property
     def procedure(self) -> str:

@@ -34,7 +34,7 @@ class SharpeningTemplate(SystemPrompt):
         plain = model.complete(Request(case.chat(), temperature=temperature))
         request = rewrite_request(self.text(parts), case.prompt, plain.text, settings.goal)
         run = one_reply(model, replace(request, temperature=temperature))
-        return replace(run, answer=final_answer(run.answer))
+        return replace(run, answer=final_answer(run.answer), asked=tuple(case.chat()))
 
     @property
     def procedure(self) -> str:
