@@ -1,11 +1,12 @@
 """The scheduled benchmark of an agent."""
 
-from prefect import flow, task
+from prefect import task
 
 from strop.behaviour import load_cases
 from strop.evolve import current_guidance
 from strop.settings import load_settings
 from strop.store import open_store
+from strop_flows.outcomes import flow
 from strop_flows.shards import map_shards
 
 SHARD_CASES = 16

@@ -1,11 +1,12 @@
 """The weekly evolution of the text that fails most."""
 
-from prefect import flow, task
+from prefect import task
 
 from strop.evolve import evolve, failing_texts
 from strop.release import decisions
 from strop.settings import load_settings
 from strop.store import open_store
+from strop_flows.outcomes import flow
 
 
 @flow(name="evolution")

@@ -1,10 +1,11 @@
 """The daily mining of transcripts."""
 
-from prefect import flow, task
+from prefect import task
 
 from strop.mining import mine
 from strop.settings import load_settings
 from strop.store import open_store
+from strop_flows.outcomes import flow
 
 
 @flow(name="mining")

@@ -1,12 +1,13 @@
 """The hourly check of every champion."""
 
-from prefect import flow, get_run_logger, task
+from prefect import get_run_logger, task
 
 from strop.errors import ServiceError
 from strop.monitoring import Checkup, check_goal, summary
-from strop.release import decisions, schedules
+from strop.release import decisions, outcomes, schedules
 from strop.settings import load_settings
 from strop.store import open_store
+from strop_flows.outcomes import flow
 
 
 @flow(name="monitor")
@@ -20,8 +21,10 @@ def monitor_flow(goal: str | None = None) -> dict[str, Checkup]:
             schedules.finished(store, "monitor")
         schedules.note(store, "monitor", {name: r.errors + r.warnings for name, r in reports.items()})
     for name, report in reports.items():
-        for line in [*map(summary, report.looks), *report.warnings]:
-            get_run_logger().info("%s: %s", name, line)
+        for look in report.looks:
+            get_run_logger().info("%s: %s", name, summary(look))
+        for warning in report.warnings:
+            outcomes.note(outcomes.Outcome("Warning", f"Goal {name}. {warning}"))
     if errors := [error for report in reports.values() for error in report.errors]:
         raise ServiceError(" ".join(errors))
     return reports

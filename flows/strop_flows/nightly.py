@@ -1,11 +1,12 @@
 """The nightly retraining of every goal."""
 
-from prefect import flow, get_run_logger
+from prefect import get_run_logger
 
 from strop.errors import ServiceError, StropError
 from strop.release import schedules
 from strop.settings import load_settings
 from strop.store import open_store
+from strop_flows.outcomes import flow
 from strop_flows.reward import reward_flow
 
 

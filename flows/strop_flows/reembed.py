@@ -1,10 +1,9 @@
 """Move the reward model to the features that are set now."""
 
-from prefect import flow
-
 from strop.reward import FeatureSet, required_model
 from strop.settings import load_settings
 from strop.store import open_store
+from strop_flows.outcomes import flow
 from strop_flows.reward import RewardRun, learn
 
 

@@ -3,16 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from prefect import flow, task
+from prefect import task
 from prefect.artifacts import create_markdown_artifact
 
 from strop.errors import InputError, ServiceError
 from strop.labels import Snapshot, Validation, extract, stored_snapshot, take_snapshot, validate
-from strop.release import REWARD, Attempt, Version, assets, decisions, tracking
+from strop.release import REWARD, Attempt, Version, assets, decisions, outcomes, tracking
 from strop.reward import stages
 from strop.settings import load_settings
 from strop.sharpen import reward_check
 from strop.store import Store, open_store
+from strop_flows.outcomes import flow
 from strop_flows.shards import map_shards
 
 
@@ -35,9 +36,8 @@ retrying = task(retries=2, retry_delay_seconds=[1, 3], retry_condition_fn=_servi
 def learn(store: Store, scheduled: bool = False, margin: float = 0.0, shuffled: bool = False) -> RewardRun:
     """Every stage in order, inside whichever flow calls it. `shuffled` trains a control on random labels."""
     checked = checked_labels(store)
-    if scheduled and (
-        reason := checked.problem or stages.nothing_new(store, take_snapshot(store, checked.labels))
-    ):
+    if scheduled and (reason := _reason_to_wait(store, checked)):
+        outcomes.note(outcomes.Outcome("Skipped", f"Goal {store.settings.goal}. {reason}"))
         return RewardRun(None, reason, checked.summary())
     with tracking.run(store, "shuffled labels" if shuffled else "reward") as run_id:
         snapshot = prepare(store, checked)
@@ -45,6 +45,13 @@ def learn(store: Store, scheduled: bool = False, margin: float = 0.0, shuffled: 
         attempt = judge(store, version, snapshot, margin)
     decisions.reconcile(store)
     return RewardRun(attempt, version.details["advice"], checked.summary())
+
+
+def _reason_to_wait(store: Store, checked: Validation) -> str | None:
+    """Bad labels are no reason: they go on to fail the run, with their report."""
+    if checked.problem:
+        return checked.problem if checked.too_few else None
+    return stages.nothing_new(store, take_snapshot(store, checked.labels))
 
 
 def checked_labels(store: Store) -> Validation:

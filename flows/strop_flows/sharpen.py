@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from prefect import flow, get_run_logger, task
+from prefect import get_run_logger, task
 from prefect.artifacts import create_markdown_artifact
 
 from strop.errors import InputError, ServiceError, StropError
@@ -25,6 +25,7 @@ from strop.sharpen import (
     tuning,
 )
 from strop.store import Store, open_store
+from strop_flows.outcomes import flow
 from strop_flows.shards import map_shards
 
 Changes = dict[str, Any] | None

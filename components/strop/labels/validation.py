@@ -31,6 +31,11 @@ class Validation:
         """Why this set must not be trained on."""
         return _problem(self.labels, self.set_aside, self.settings)
 
+    @property
+    def too_few(self) -> bool:
+        """Whether the problem is only that more labels are needed."""
+        return bool(self.problem and self.problem.endswith(MORE))
+
     def without(self, outputs: set[int]) -> "Validation":
         """Also set aside the labels of outputs whose features could not be made."""
         bad = self.labels.involves(list(outputs))

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable
 
 from strop.errors import StropError
-from strop.release import ledger, registry
+from strop.release import ledger, outcomes, registry, wording
 from strop.release.follow import files, mlflow_prompts, webhook
 from strop.store import Store
 
@@ -39,6 +39,7 @@ def rollback(
     store: Store, name: str, actor: str | None = None, reason: str = "", expected: int | None = None
 ) -> ledger.Entry:
     entry = ledger.rollback(store, name, actor, reason, expected)
+    outcomes.note(outcomes.Outcome("RolledBack", wording.rollback(entry)))
     reconcile(store)
     return entry
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from psycopg.types.json import Jsonb
 
-from strop.release import assets, ledger
+from strop.release import assets, ledger, outcomes
 from strop.release.assets import Version
 from strop.release.verdict import Constraint, Evidence, Verdict, allowance, judge
 from strop.store import Connection, Store
@@ -42,6 +42,7 @@ def submit(store: Store, version: Version, compared_with: int | None, evidence: 
                 not evidence.screened_out,
             ],
         )
+        outcomes.note(attempt["id"])
         if verdict.outcome != "better":
             return Attempt(version.number, verdict, None)
         (row,) = connection.execute(

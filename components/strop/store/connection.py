@@ -15,7 +15,7 @@ from strop.errors import InputError, ServiceError
 from strop.settings import Settings
 from strop.store import embedded
 from strop.store.keys import key
-from strop.store.schema import migrate
+from strop.store.schema import SET_SEARCH_PATH, migrate
 
 Row = dict[str, Any]
 Connection = psycopg.Connection[Row]
@@ -93,6 +93,7 @@ def open_store(settings: Settings) -> Store:
     url = settings.database_url or embedded.start(settings)
     try:
         with psycopg.connect(url, connect_timeout=10) as connection:
+            _refuse_shared_sessions(connection, url)
             migrate(connection)
     except psycopg.OperationalError as error:
         raise _unreachable(error) from error
@@ -114,8 +115,28 @@ def open_store(settings: Settings) -> Store:
     return Store(settings, url, pool)
 
 
+def _refuse_shared_sessions(connection: psycopg.Connection[Any], url: str) -> None:
+    """strop keeps settings and locks in its sessions, so each connection must have a session to itself."""
+
+    def session(of: psycopg.Connection[Any]) -> int:
+        ((process,),) = of.execute("select pg_backend_pid()")
+        of.commit()
+        return process
+
+    first = session(connection)
+    # Only a pooler greets its clients with a process id of its own making.
+    if first == connection.info.backend_pid:
+        return
+    with psycopg.connect(url, connect_timeout=10) as other:
+        if session(other) == first or session(connection) != first:
+            raise ServiceError(
+                "STROP_DATABASE_URL names a pooler that uses transaction pooling, which strop cannot work through. "
+                "Use its session mode (in PgBouncer, pool_mode = session), or Postgres's own address."
+            )
+
+
 def _configure(connection: Connection) -> None:
-    connection.execute("set search_path = strop, public; set jit = off; set work_mem = '64MB'")
+    connection.execute(f"{SET_SEARCH_PATH}; set jit = off; set work_mem = '64MB'")
     connection.commit()
 
 

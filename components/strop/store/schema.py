@@ -8,6 +8,9 @@ import psycopg
 from strop.errors import ServiceError
 
 MIGRATIONS = Path(__file__).with_name("migrations")
+# pgvector is in whichever schema the database's owner chose, such as `extensions`.
+SET_SEARCH_PATH = """select set_config('search_path', concat_ws(', ', 'strop, public',
+    (select extnamespace::regnamespace from pg_extension where extname = 'vector')), false)"""
 
 
 def migrate(connection: psycopg.Connection[Any]) -> None:
@@ -24,10 +27,13 @@ def migrate(connection: psycopg.Connection[Any]) -> None:
         raise ServiceError(
             "This database lacks pgvector. Install it, and run `create extension vector` as a superuser."
         ) from error
+    if not connection.execute(
+        "select from pg_extension where extname = 'vector' and has_schema_privilege(extnamespace, 'usage')"
+    ).rowcount:
+        raise ServiceError("This role may not use pgvector's schema. Run `grant usage on schema` for it.")
     connection.execute(
-        """create schema if not exists strop;
-           set local search_path = strop, public;
-           create table if not exists migrations (name text primary key, at timestamptz default now())"""
+        f"""create schema if not exists strop; {SET_SEARCH_PATH};
+            create table if not exists migrations (name text primary key, at timestamptz default now())"""
     )
     for name, path in known.items():
         if name not in applied:
