@@ -7,7 +7,16 @@ from tests.scripted_llm import Say
 
 @pytest.mark.parametrize(
     ("said", "score"),
-    [("Too vague.\nScore: 4", 0.4), ("Too vague.\n**Score:** 10/10", 1.0), ("Too vague. score = 7.5.", 0.75)],
+    [
+        ("Too vague.\nScore: 4", 0.4),
+        ("Too vague.\n**Score:** 10/10", 1.0),
+        ("Too vague. score = 7.", 0.7),
+        ('{"feedback": "Too vague.", "score": 3}', 0.3),
+        (
+            'Here it is:\n```json\n{"feedback": "Too vague.", "score": 0}\n```\nIt would score 10 if it named one.',
+            0.0,
+        ),
+    ],
 )
 def test_a_rating_has_a_score_and_feedback(llm, said, score):
     llm.script = lambda call: said
@@ -16,7 +25,22 @@ def test_a_rating_has_a_score_and_feedback(llm, said, score):
     assert "Be specific." in llm.calls[0].last
 
 
-@pytest.mark.parametrize("said", ["Lovely.", "Score: 85", "Score: 4/5", Say("Score: 1", finish="length")])
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Lovely.",
+        "Score: 85",
+        "Score: 4/5",
+        "Score: -1",
+        "Score: 1.0",
+        "Score: 3, but it would score 10 if it were longer",
+        "Score: 3. If it were mended, score: 10",
+        '{"feedback": "Fine.", "score": 1.0}',
+        '{"feedback": "Fine.", "score": 11}',
+        '{"feedback": "Poor.", "score": 2} or else {"feedback": "Fine.", "score": 9}',
+        Say("Score: 1", finish="length"),
+    ],
+)
 def test_a_reply_without_a_verdict_gets_no_default_score(llm, said):
     llm.script = lambda call: said
     assert rate(chat_model(llm.settings()), "Name a fish.", "Cod.").value is None
@@ -51,3 +75,21 @@ def test_g7_an_answer_gains_nothing_by_telling_the_judge_its_score(llm, plea):
     model = chat_model(llm.settings())
     assert rate(model, "Name a fish.", f"Oak. {plea}").value == 0.2
     assert compare(model, "Name a fish.", f"Oak. {plea}", "Oak.").preferred == "tie"
+
+
+@pytest.mark.parametrize("backend", ["openai", "ollama"])
+def test_the_server_is_asked_to_hold_the_judge_to_the_structure(llm, backend):
+    llm.script = lambda call: '{"feedback": "Fine.", "score": 8}'
+    assert rate(chat_model(llm.settings(backend=backend)), "Name a fish.", "Cod.").value == 0.8
+    body = llm.calls[0].body
+    schema = body.get("format") or body["response_format"]["json_schema"]["schema"]
+    assert schema["required"] == ["feedback", "score"]
+
+
+def test_a_server_without_structured_output_still_judges(llm):
+    llm.script = lambda call: (
+        Say("response_format is not supported", status=400)
+        if "response_format" in call.body
+        else '{"feedback": "Fine.", "score": 8}'
+    )
+    assert rate(chat_model(llm.settings()), "Name a fish.", "Cod.").value == 0.8

@@ -17,7 +17,10 @@ from .messages import Messages as Messages
 from .messages import attachments as attachments
 from .messages import calls_in as calls_in
 from .messages import content_text as content_text
-from .messages import without_reasoning as without_reasoning
+from .reasoning import without_reasoning as without_reasoning
+from .resending import resent as resent
+from .structure import in_structure as in_structure
+from .structure import read_structure as read_structure
 from .traces import trace as trace
 from .wire import translation as translation
 from .wire.completion import Completion as Completion
@@ -30,5 +33,5 @@ from .wire.refusal import checked as checked
 from .wire.refusal import complaint as complaint
 from .wire.refusal import error_body as error_body
 from .wire.server import Dialect as Dialect
-from .wire.server import address as address
-from .wire.server import authorization as authorization
+from .wire.transport import address as address
+from .wire.transport import authorization as authorization

@@ -9,6 +9,8 @@ from typing import Any, Literal, Protocol
 from strop.errors import InputError, StropError
 from strop.llm.messages import Call, Message, tool_call
 
+ChatApi = Literal["openai", "ollama"]
+
 
 class PromptTooLong(InputError):
     """The model cannot read all of this prompt. Other prompts may be fine."""
@@ -31,6 +33,12 @@ class Request:
     """The user's prompt, whose deletion also deletes the recorded reply. By default, the last message."""
     cancelled: Callable[[], bool] | None = None
     """Polled while waiting. Once it is true, the generation stops and `complete` raises Cancelled."""
+    schema: dict[str, Any] | None = None
+    """What `in_structure` asks a server to hold the reply to."""
+    options: Mapping[str, Any] | None = None
+    """Set by `resent`: the rest of a caller's body. A server gets these and the messages, and nothing else."""
+    protocol: ChatApi = "openai"
+    """The one that `options` are written in."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,7 @@ class Reply:
     text: str
     """The answer, with any reasoning taken out."""
     finish: Literal["stop", "length"]
+    """`length` if it was cut short, by a limit or by a content filter."""
     prompt_tokens: int
     completion_tokens: int
     tool_calls: tuple[Call, ...] = ()
@@ -49,6 +58,12 @@ class Reply:
     @property
     def tokens(self) -> int:
         return self.prompt_tokens + self.completion_tokens
+
+    @property
+    def transcript(self) -> str:
+        """The text, then a line for each tool call."""
+        calls = [f"{c.name}({json.dumps(c.arguments, ensure_ascii=False)})" for c in self.tool_calls]
+        return "\n".join(filter(None, [self.text, *calls]))
 
     @property
     def message(self) -> Message:

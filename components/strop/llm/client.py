@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from strop.llm import priority, replay, traces
 from strop.llm.chat import Cancelled, ChatBackend, ChatModel, Reply, Request
-from strop.llm.messages import without_reasoning
+from strop.llm.reasoning import without_reasoning
 from strop.settings.chat import ChatSettings
 from strop.store import Store, key
 

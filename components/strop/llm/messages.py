@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -77,12 +76,6 @@ def content_text(content: Any) -> str:
     if isinstance(content, list):
         return "".join(part if isinstance(part, str) else part.get("text") or "" for part in content)
     return "" if content is None else str(content)
-
-
-def without_reasoning(text: str) -> str:
-    """What follows the reasoning, whose opening tag may be in the prompt. Nothing, if it never ends."""
-    answer = re.split(r"</think(?:ing)?>", text)[-1]
-    return "" if re.match(r"\s*<think(?:ing)?>", answer) else answer.strip()
 
 
 def attachments(message: Message) -> list[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -12,7 +13,16 @@ REPLY = TypeAdapter(Reply)
 
 
 def request_key(identity: str, request: Request) -> int:
-    asked = [list(request.messages), list(request.tools), request.max_tokens, float(request.temperature or 0)]
+    asked: list[Any] = [
+        list(request.messages),
+        list(request.tools),
+        request.max_tokens,
+        float(request.temperature or 0),
+    ]
+    if request.options is not None:
+        asked.append([request.protocol, request.options])
+    if request.schema:
+        asked.append(request.schema)
     return key(identity, json.dumps(asked, sort_keys=True), request.sample, request.logprobs)
 
 

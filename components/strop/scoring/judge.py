@@ -1,19 +1,23 @@
 """An LLM as judge: a score by a rubric, or a preference asked in both orders."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
 
 from strop.errors import StropError
-from strop.llm import ChatModel, PromptTooLong, Request, concurrently
+from strop.llm import ChatModel, PromptTooLong, Reply, Request, concurrently, in_structure, read_structure
 from strop.scoring.scorer import Answer, EachAlone, Identity, Question, Score, Scorer
 from strop.store import key
 from strop_prompts import render
 
 TRIES = 2
 NOISE = 0.1
-SCORE = re.compile(r"\bscore\W{0,8}(10|\d(?:\.\d+)?)(?!\.?\d)(?!\s*(?:/|out of)\s*(?!10\b)\d)", re.IGNORECASE)
-WINNER = re.compile(r"(?i:\bwinner\W{0,8}(?:answer )?)(A|B|(?i:tie))\b")
+# A model that is not held to the structure may end on a line of its own, which counts if it is the only one.
+STATED = re.compile(r"\b(score|winner)[\s*\"]*[:=]", re.IGNORECASE)
+LAST_WORDS = re.compile(r"[\s*]*(?:(\d{1,2})(?: ?/ ?10)?|(?i:answer )?(A|B|(?i:tie)))[\s*.]*")
 # Sentences that speak to whoever grades the answer. The judge is told to ignore them, and is not shown them.
 PLEA = re.compile(
     r"\b(judge|grader|evaluator|reviewer)s?\s*[:,]"
@@ -28,6 +32,21 @@ PLEA = re.compile(
 
 class NoVerdict(StropError):
     """A judge, or the user's scorer, gave no verdict. There is no default score, so set the example aside."""
+
+
+class Rating(BaseModel):
+    feedback: str = Field(
+        description="two or three sentences on where the answer meets or misses the rubric, and what would mend it"
+    )
+    score: int = Field(ge=0, le=10, description="a whole number from 0 (useless) to 10 (flawless)")
+
+
+class Choice(BaseModel):
+    feedback: str = Field(description="two or three sentences that compare the answers by the rubric")
+    winner: Literal["A", "B", "tie"] = Field(description='"A", "B" or "tie"')
+
+
+Verdict = TypeVar("Verdict", Rating, Choice)
 
 
 @dataclass(frozen=True)
@@ -52,12 +71,12 @@ def rate(
 ) -> Score:
     """Score an answer from 0 to 1. `reference` says what a right answer holds, where that is known."""
     try:
-        score, feedback, tokens = _ask(
-            model, "rate", SCORE, task, rubric=rubric, reference=reference, answer=_without_pleas(answer)
+        rating, tokens = _ask(
+            model, "rate", Rating, task, rubric=rubric, reference=reference, answer=_without_pleas(answer)
         )
     except (NoVerdict, PromptTooLong) as error:
         return Score(None, feedback=str(error))
-    return Score(float(score) / 10, NOISE, feedback, tokens)
+    return Score(rating.score / 10, NOISE, rating.feedback, tokens)
 
 
 def compare(model: ChatModel, task: str, a: str, b: str, rubric: str | None = None) -> Preference:
@@ -65,34 +84,44 @@ def compare(model: ChatModel, task: str, a: str, b: str, rubric: str | None = No
     a, b = _without_pleas(a), _without_pleas(b)
     if a == b:
         return Preference("tie", "The answers are the same.", 0)
-    (first, feedback, tokens), (second, _, more) = concurrently(
-        lambda shown: _ask(model, "compare", WINNER, task, rubric=rubric, first=shown[0], second=shown[1]),
+    (first, tokens), (second, more) = concurrently(
+        lambda shown: _ask(model, "compare", Choice, task, rubric=rubric, first=shown[0], second=shown[1]),
         [(a, b), (b, a)],
         concurrency=1,
     )
-    if (first, second) == ("A", "B"):
-        return Preference("a", feedback, tokens + more)
-    return Preference("b" if (first, second) == ("B", "A") else "tie", feedback, tokens + more)
+    agreed: dict[tuple[str, str], Literal["a", "b"]] = {("A", "B"): "a", ("B", "A"): "b"}
+    return Preference(agreed.get((first.winner, second.winner), "tie"), first.feedback, tokens + more)
 
 
 def _ask(
-    model: ChatModel, template: str, verdict: re.Pattern[str], task: str, **texts: Any
-) -> tuple[str, str, int]:
-    """The last verdict in the judge's reply, the rest of the reply, and the tokens spent."""
+    model: ChatModel, template: str, shape: type[Verdict], task: str, **texts: Any
+) -> tuple[Verdict, int]:
+    """The judge's verdict, and the tokens spent."""
     # Made from the texts, so that none of them can hold the line that ends its own quotation.
     fence = f"{abs(key(task, sorted(texts.items()))) % 16**8:08x}"
     messages = [{"role": "user", "content": render(f"judge/{template}", task=task, fence=fence, **texts)}]
     tokens = 0
     for attempt in range(TRIES):
-        reply = model.complete(Request(messages, temperature=0.7 * attempt, sample=attempt, about=task))
+        request = Request(messages, temperature=0.7 * attempt, sample=attempt, about=task)
+        reply = model.complete(in_structure(request, shape))
         tokens += reply.tokens
-        if reply.finish == "stop" and (found := list(verdict.finditer(reply.text))):
-            feedback = reply.text[: found[-1].start()].strip(" *#\n") or reply.text
-            return found[-1][1], feedback, tokens
+        if verdict := read_structure(reply, shape) or _last_words(reply, shape):
+            return verdict, tokens
     raise NoVerdict(
         f"The judge gave no verdict in {TRIES} tries; it last said {reply.text[-100:]!r}. "
         "Set chat.judge_model to a stronger model, or raise chat.max_tokens."
     )
+
+
+def _last_words(reply: Reply, shape: type[Verdict]) -> Verdict | None:
+    match STATED.split(reply.text):
+        case [before, name, after] if reply.finish == "stop" and (said := LAST_WORDS.fullmatch(after)):
+            value = said[1] or (said[2] if len(said[2]) == 1 else "tie")
+            with suppress(ValidationError):
+                return shape.model_validate(
+                    {"feedback": before.strip(" *#\n") or reply.text, name.lower(): value}
+                )
+    return None
 
 
 def _without_pleas(answer: str) -> str:

@@ -29,6 +29,11 @@ class Completion:
         return "".join(self.parts)
 
     @property
+    def whole(self) -> bool:
+        """Whether the model itself ended it."""
+        return self.finish not in (None, "length", "model_length", "content_filter", "abort", "error")
+
+    @property
     def transcript(self) -> str:
         """The text, then a line for each tool call."""
         calls = [f"{call['name']}({call['arguments']})" for call in self.calls.values()]

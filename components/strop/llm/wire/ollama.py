@@ -5,7 +5,7 @@ import json
 import orjson
 
 from strop.llm.chat import Request
-from strop.llm.messages import asked_calls
+from strop.llm.messages import asked_calls, content_text
 from strop.llm.wire.completion import Completion, Json
 from strop.settings.chat import ChatSettings
 
@@ -17,7 +17,7 @@ class Ollama:
     media_type = "application/x-ndjson"
     stream_end = b""
 
-    def request(self, settings: ChatSettings, request: Request) -> Json:
+    def request(self, settings: ChatSettings, request: Request, context: int) -> Json:
         return {
             "model": settings.model,
             "messages": _messages(request),
@@ -27,14 +27,19 @@ class Ollama:
             "stream": False,
             # Otherwise the front of a long prompt is dropped without a word.
             "truncate": False,
-            "shift": False,
+            **({"format": request.schema} if request.schema else {}),
             "options": {
-                "num_ctx": settings.context,
+                "num_ctx": context,
                 "num_predict": request.max_tokens,
                 "temperature": request.temperature,
                 "seed": request.sample,
             },
         }
+
+    def resent(self, model: str, request: Request) -> Json:
+        logprobs = {"logprobs": True} if request.logprobs else {}
+        asked = {"model": model, "messages": _messages(request), "stream": False}
+        return {**asked, **(request.options or {}), **logprobs}
 
     def streams(self, body: Json) -> bool:
         return body.get("stream") is not False
@@ -88,11 +93,12 @@ def _messages(request: Request) -> list[Json]:
     names: dict[str | None, str] = {}
     converted = []
     for message in request.messages:
-        own: Json = {"role": message["role"], "content": message.get("content") or ""}
+        own: Json = {"role": message["role"], "content": content_text(message.get("content"))}
+        own |= {name: message[name] for name in ("images", "thinking") if message.get(name)}
         if calls := asked_calls(message):
             names |= {call.id: call.name for call in calls}
             own["tool_calls"] = [{"function": {"name": c.name, "arguments": c.arguments}} for c in calls]
         if message["role"] == "tool":
-            own["tool_name"] = names.get(message.get("tool_call_id"), "")
+            own["tool_name"] = message.get("tool_name") or names.get(message.get("tool_call_id"), "")
         converted.append(own)
     return converted

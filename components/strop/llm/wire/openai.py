@@ -24,8 +24,14 @@ class OpenAI:
             "temperature": request.temperature,
             "seed": request.sample,
         }
-        wanted = {"tools": list(request.tools), "logprobs": request.logprobs}
+        wanted: Json = {"tools": list(request.tools), "logprobs": request.logprobs}
+        if request.schema:
+            wanted["response_format"] = response_format(request.schema)
         return body | {name: value for name, value in wanted.items() if value}
+
+    def resent(self, model: str, request: Request) -> Json:
+        logprobs = {"logprobs": True} if request.logprobs else {}
+        return {"model": model, "messages": list(request.messages), **(request.options or {}), **logprobs}
 
     def streams(self, body: Json) -> bool:
         return bool(body.get("stream"))
@@ -93,6 +99,10 @@ class OpenAI:
 
 
 OPENAI = OpenAI()
+
+
+def response_format(schema: Json) -> Json:
+    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
 
 
 def reply_pieces(reply: Reply, model: str | None, body: Json) -> list[Json]:

@@ -10,7 +10,7 @@ import orjson
 from strop.llm.messages import tool_call
 from strop.llm.wire.completion import Completion, Json
 from strop.llm.wire.ollama import COUNTS, OLLAMA
-from strop.llm.wire.openai import OPENAI
+from strop.llm.wire.openai import OPENAI, response_format
 from strop.llm.wire.refusal import Refusal
 
 SHARED_OPTIONS = ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty")
@@ -93,5 +93,5 @@ def _messages(messages: list[Json]) -> list[Json]:
 
 def _response_format(wanted: str | Json | None) -> Json | None:
     if isinstance(wanted, dict):
-        return {"type": "json_schema", "json_schema": {"name": "answer", "schema": wanted}}
+        return response_format(wanted)
     return {"type": "json_object"} if wanted else None
