@@ -2,6 +2,11 @@ from . import activity as activity
 from . import texts as texts
 from .activity import recent_rivals as recent_rivals
 from .activity import sample_outputs as sample_outputs
+from .conversation import Assignment as Assignment
+from .conversation import Conversation as Conversation
+from .conversation import Logged as Logged
+from .conversation import Opinion as Opinion
+from .conversation import Response as Response
 from .deletion import Forgotten as Forgotten
 from .deletion import expire as expire
 from .deletion import forget_response as forget_response
@@ -25,7 +30,6 @@ from .formats.rows import read_records as read_records
 from .formats.rows import scan_records as scan_records
 from .formats.transcripts import SetAside as SetAside
 from .log import DATABASE_WAIT as DATABASE_WAIT
-from .log import Assignment as Assignment
 from .log import Journal as Journal
 from .log import Served as Served
 from .log import history_key as history_key

@@ -9,6 +9,7 @@ from typing import Any
 
 import orjson
 
+from strop.conversations.conversation import Assignment
 from strop.conversations.records import Record
 from strop.conversations.saving import save
 from strop.llm import Message, content_text, without_reasoning
@@ -21,15 +22,6 @@ DATABASE_WAIT = 2.0
 MAX_WAITING = 10_000
 MAX_REMEMBERED = 50_000
 BATCH = 500
-
-
-@dataclass(frozen=True)
-class Assignment:
-    """What a response was served under, and so what the conversation's next turn starts from."""
-
-    conversation: str
-    versions: dict[str, int]
-    arms: dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)

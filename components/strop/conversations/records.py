@@ -1,10 +1,11 @@
 """What goes into the store: a prompt, its outputs, and any labels on them."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from strop.llm import Message, content_text
+from strop.llm import Message, attachments, content_text
 from strop.scoring import Check
 from strop.store import key
 
@@ -20,28 +21,39 @@ class Prompt:
     group: str | None = None
     """A conversation, or any name for rows that must share a split."""
     agent: str = ""
+    conversation: int | None = None
+    """The stored conversation that it is a turn of, and is deleted with."""
 
     @classmethod
     def of(
-        cls, source: str | Sequence[Mapping[str, Any]], group: str | None = None, agent: str = ""
+        cls,
+        source: str | Sequence[Mapping[str, Any]],
+        group: str | None = None,
+        agent: str = "",
+        conversation: int | None = None,
     ) -> "Prompt":
         """From a plain text or chat messages. A lone user message is the same prompt as its text."""
         if isinstance(source, str):
-            return cls(source, None, group, agent)
+            return cls(source, None, group, agent, conversation)
         messages = tuple(
             Message(role=str(m["role"]).lower(), content=content_text(m.get("content"))) for m in source
         )
         if [m["role"] for m in messages] == ["user"]:
-            return cls(messages[0]["content"], None, group, agent)
+            return cls(messages[0]["content"], None, group, agent, conversation)
         return cls(
-            "\n\n".join(f"{m['role'].title()}: {m['content']}" for m in messages), messages, group, agent
+            "\n\n".join(f"{m['role'].title()}: {m['content']}" for m in messages),
+            messages,
+            group,
+            agent,
+            conversation,
         )
 
     def chat(self) -> list[Message]:
         return list(self.messages or [Message(role="user", content=self.text)])
 
     def id(self, goal_id: int) -> int:
-        return key(goal_id, self.agent, self.text)
+        owner = () if self.conversation is None else (self.conversation,)
+        return key(goal_id, self.agent, self.text, *owner)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,3 +84,17 @@ class Record:
     source: str = ""
     checks: tuple[Check, ...] = ()
     """What any answer to the prompt must pass. They replace its earlier ones."""
+
+
+def message_text(message: Message) -> str:
+    """Its words, then a line for each picture or file and for each tool call."""
+    attached = [f"[{kind} {digest[:16]}]" for kind, digest in attachments(message)]
+    functions = [call.get("function") for call in message.get("tool_calls") or ()]
+    calls = [
+        f"{function['name']}({_spelled(function.get('arguments'))})" for function in functions if function
+    ]
+    return "\n".join(filter(None, [content_text(message.get("content")), *attached, *calls]))
+
+
+def _spelled(arguments: Any) -> str:
+    return arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)

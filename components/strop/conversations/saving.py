@@ -4,34 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import orjson
-
 from strop.conversations.records import Record
 from strop.conversations.splits import Placement, place
+from strop.conversations.votes import Votes
 from strop.scoring import CHECKS
-from strop.store import Connection, Store, key
+from strop.store import Connection, Store, insert_rows
 
 MAX_TEXT = 1_000_000
-FLIPPED = {"a": "b", "b": "a", "tie": "tie"}
-LABEL_COLUMNS = "origin text, rater text, evidence bool, source text"
-
-# For each table, in the order of their references: the columns written, and what a repeat may change.
-TABLES = {
-    "prompts": (
-        "id int8, goal_id int8, text text, messages jsonb, agent text, group_id int8, split text",
-        "do nothing",
-    ),
-    "outputs": ("id int8, prompt_id int8, text text, source text", "do nothing"),
-    "ratings": (
-        f"id int8, output_id int8, kind text, value float8, {LABEL_COLUMNS}",
-        "do update set value = excluded.value, labelled_at = now() where ratings.value <> excluded.value",
-    ),
-    "pairs": (
-        f"id int8, output_a int8, output_b int8, preferred text, {LABEL_COLUMNS}",
-        "do update set preferred = excluded.preferred, labelled_at = now() "
-        "where pairs.preferred <> excluded.preferred",
-    ),
-}
+PROMPTS = "id int8, goal_id int8, text text, messages jsonb, agent text, group_id int8, split text"
+OUTPUTS = "id int8, prompt_id int8, text text, source text"
 
 
 @dataclass
@@ -51,7 +32,9 @@ def save(store: Store, records: Sequence[Record], connection: Connection | None 
     fit = [i for i in range(len(records)) if i not in saved.set_aside]
     batch = _Batch(store.goal_id)
     touched = []
-    for i, placement in zip(fit, place(store, [records[i].prompt for i in fit]), strict=True):
+    for i, placement in zip(
+        fit, place(store, [records[i].prompt for i in fit], connection=connection), strict=True
+    ):
         if placement is None:
             saved.set_aside[i] = "its prompt is in one split and its group in another"
         else:
@@ -87,48 +70,32 @@ def unfit(record: Record) -> str | None:
 class _Batch:
     def __init__(self, goal_id: int) -> None:
         self.goal_id = goal_id
-        self.rows: dict[str, dict[int, tuple[Any, ...]]] = {table: {} for table in TABLES}
+        self.prompts: dict[int, tuple[Any, ...]] = {}
+        self.outputs: dict[int, tuple[Any, ...]] = {}
+        self.votes = Votes()
         self.states: dict[int, tuple[Any, ...]] = {}
         self.checks: dict[int, str] = {}
 
     def add(self, record: Record, placement: Placement) -> list[int]:
         """Queue a record's rows, and return their ids."""
-        prompt, rows = record.prompt, self.rows
+        prompt = record.prompt
         prompt_id = prompt.id(self.goal_id)
-        rows["prompts"][prompt_id] = (self.goal_id, prompt.text, prompt.messages, prompt.agent, *placement)
+        self.prompts[prompt_id] = (self.goal_id, prompt.text, prompt.messages, prompt.agent, *placement)
         if record.checks:
             self.checks[prompt_id] = CHECKS.dump_json(record.checks).decode()
         output_ids = [output.id(prompt_id) for output in record.outputs]
-        ids = [prompt_id, *output_ids]
-        label = (record.origin, record.rater, record.evidence, record.source)
         for output_id, output in zip(output_ids, record.outputs, strict=True):
-            rows["outputs"].setdefault(output_id, (prompt_id, output.text, output.source))
+            self.outputs.setdefault(output_id, (prompt_id, output.text, output.source))
             if output.elo is not None or output.enabled is not None:
                 self.states[output_id] = (output_id, output.elo, record.origin, output.enabled)
-            for kind, value in (("score", output.score), ("thumb", output.thumb)):
-                if value is not None:
-                    ids.append(key(output_id, kind, record.origin, record.rater or float(value)))
-                    rows["ratings"][ids[-1]] = (output_id, kind, float(value), *label)
-        if record.preferred:
-            a, b = sorted(output_ids[:2])
-            preferred = record.preferred if a == output_ids[0] else FLIPPED[record.preferred]
-            ids.append(key(a, b, record.origin, record.rater or preferred))
-            rows["pairs"][ids[-1]] = (a, b, preferred, *label)
-        return ids
+        return [prompt_id, *output_ids, *self.votes.add(record, output_ids)]
 
     def write(self, connection: Connection) -> set[int]:
         """Write the queued rows, and return the ids of those that were new or changed."""
-        changed: set[int] = set()
-        for table, (columns, on_repeat) in TABLES.items():
-            names = [column.split()[0] for column in columns.split(", ")]
-            if rows := sorted(self.rows[table].items()):
-                document = orjson.dumps([dict(zip(names, (k, *row), strict=True)) for k, row in rows])
-                sql = f"""with done as (insert into {table} ({", ".join(names)})
-                                        select * from json_to_recordset(%s::json) as given ({columns})
-                                        on conflict (id) {on_repeat} returning id)
-                          select array(select id from done) as ids"""
-                (row,) = connection.execute(sql, [document.decode()], binary=True)
-                changed.update(row["ids"])
+        changed = set(insert_rows(connection, "prompts", PROMPTS, self.prompts))
+        changed.update(
+            insert_rows(connection, "outputs", OUTPUTS, self.outputs), self.votes.write(connection)
+        )
         if self.states:
             cursor = connection.execute(
                 """update outputs o set elo = coalesce(s.elo, o.elo), enabled = coalesce(s.enabled, o.enabled),

@@ -2,10 +2,11 @@
 
 import unicodedata
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from strop.conversations.records import Prompt, Split
-from strop.store import Store, key, lock
+from strop.store import Connection, Store, key, lock
 
 SHARES = (0.65, 0.15)
 
@@ -33,13 +34,16 @@ def count_untestable(store: Store, texts: set[str]) -> int:
 
 
 def place(
-    store: Store, prompts: Sequence[Prompt], shares: tuple[float, float] = SHARES
+    store: Store,
+    prompts: Sequence[Prompt],
+    shares: tuple[float, float] = SHARES,
+    connection: Connection | None = None,
 ) -> list[Placement | None]:
     """Each prompt's group and split; None where its text is in one split and its group in another."""
     keys = [
         (key("group", p.group), prompt_key(p.text)) if p.group else (prompt_key(p.text),) for p in prompts
     ]
-    with store.transaction() as connection:
+    with nullcontext(connection) if connection else store.transaction() as connection:
         lock(connection, "splits")
         wanted = list({k for own in keys for k in own})
         stored = connection.execute(
