@@ -98,6 +98,29 @@ def test_each_attempt_against_one_champion_gets_less_error_and_waits_for_growth(
     assert gate.next_alpha(store, "policy") == 0.025
 
 
+@pytest.mark.parametrize("evidence", [CLEAR_GAIN, Evidence([0, 1] * 20, [1, 0] * 20, range(40))])
+def test_the_same_files_on_the_same_evidence_are_one_attempt_even_at_the_same_moment(store, evidence):
+    versions = [assets.add_version(store, POLICY, {"f": b"one"}, {}, "run", "1") for _ in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        attempts = list(pool.map(lambda version: gate.submit(store, version, None, evidence), versions))
+    assert len({(a.version, a.proposal, a.verdict.alpha) for a in attempts}) == 1
+    assert sorted(a.repeated for a in attempts) == [False, True, True]
+    assert gate.next_alpha(store, "policy") == pytest.approx(0.05 / 6)
+
+
+def test_the_same_files_on_new_evidence_spend_again_and_never_have_twin_proposals(store):
+    def tried(count, verified):
+        evidence = Evidence([1] * count, [0] * count, range(count), verified=verified)
+        attempt = propose(store, POLICY, {"f": b"one"}, evidence=evidence)
+        return attempt.proposal, round(attempt.verdict.alpha, 4)
+
+    assert [tried(5, False), tried(50, False), tried(60, False)] == [(None, 0.025), (1, 0.0083), (1, 0.0083)]
+    assert tried(60, True) == (2, 0.0042)
+    assert [proposal.id for proposal in ledger.pending(store)] == [2]
+    ledger.reject(store, 2)
+    assert tried(60, True) == (3, 0.0042)
+
+
 def test_an_altered_file_is_refused(store):
     promote(store, POLICY, {"f": b"one"})
     store.query("update files set content = 'other'")

@@ -3,7 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from strop.release.statistics import estimate, wealth
+from strop.release.forecast import Supply
+from strop.release.slices import Change, none_worse
+from strop.release.statistics import corrected, estimate, wealth
 from strop.release.verdict import Constraint, Evidence, allowance, judge
 
 
@@ -19,7 +21,46 @@ def test_equally_good_noisy_versions_are_promoted_at_most_five_times_in_a_hundre
 
 def test_a_small_lead_is_inconclusive_and_says_how_much_more_would_settle_it():
     verdict = judge(Evidence([1] * 55 + [0] * 45, [0] * 55 + [1] * 45, range(100)))
-    assert (verdict.outcome, verdict.more_needed) == ("inconclusive", 730)
+    assert (verdict.outcome, verdict.more_needed) == ("inconclusive", 170)
+
+
+def test_a_few_unanimous_examples_need_only_a_few_more():
+    def verdict(count, alpha):
+        return judge(Evidence([1] * count, [0] * count, range(count)), alpha, later=0.05 / 6)
+
+    assert verdict(4, 0.025).more_needed == 6
+    assert [verdict(count, 0.05 / 6).outcome for count in (9, 10)] == ["inconclusive", "better"]
+
+
+def test_no_gain_is_not_blamed_on_too_few_examples():
+    verdict = judge(Evidence([1, 0] * 50, [0, 1] * 50, range(100)))
+    assert (verdict.more_needed, verdict.advice) == (None, "It shows no gain over the champion so far.")
+
+
+def test_advice_names_what_blocks_and_speaks_in_the_users_units():
+    blocked = Constraint("not behind length", None, "it is close", more_needed=60)
+    evidence = Evidence([1] * 50, [0] * 50, range(50), constraints=(blocked,), supply=Supply("labels", 2, 15))
+    assert judge(evidence).advice == (
+        "“not behind length” is unsettled: it is close; "
+        "about 120 more labels (8 days at 15 a day) should settle it."
+    )
+
+
+@pytest.mark.parametrize(("agreement", "narrower"), [(0.9, 0.8), (0.5, 1.01)])
+def test_people_correct_a_biased_judge_and_a_useless_one_costs_nothing(agreement, narrower):
+    rng, found, alone = np.random.default_rng(0), [], []
+    for _ in range(400):
+        truth = (rng.random(1000) < 0.6).astype(float)
+        judge_says = np.where(rng.random(1000) < 2 * agreement - 1, truth, rng.random(1000) < 0.9)
+        found.append(corrected(np.where(np.arange(1000) < 80, truth, np.nan), judge_says))
+        alone.append(estimate(truth[:80]))
+    assert np.mean([e.low <= 0.6 <= e.high for e in found]) >= 0.93
+    assert np.mean([e.reach for e in found]) < narrower * np.mean([e.reach for e in alone])
+
+
+def test_a_few_large_losses_outweigh_many_tiny_wins_in_a_slice():
+    gaps = [0.01] * 80 + [-0.8] * 20
+    assert not none_worse([Change(gap, n, "poet") for n, gap in enumerate(gaps)]).passed
 
 
 def test_one_group_is_never_enough_however_many_rows_it_has():

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 from psycopg.types.json import Jsonb
 
-from strop.release import assets, ledger, outcomes
+from strop.release import assets, ledger
 from strop.release.assets import Version
 from strop.release.verdict import Constraint, Evidence, Verdict, allowance, judge
-from strop.store import Connection, Store
+from strop.store import Connection, Row, Store
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,8 @@ class Attempt:
     verdict: Verdict
     proposal: int | None
     promoted: bool = False
+    repeated: bool = False
+    """True when these files had already met this champion, so that this is the earlier attempt."""
 
 
 def submit(store: Store, version: Version, compared_with: int | None, evidence: Evidence) -> Attempt:
@@ -28,9 +30,29 @@ def submit(store: Store, version: Version, compared_with: int | None, evidence: 
         constraints = [*evidence.constraints, *_history_constraints(connection, asset["id"], version)]
         if asset["champion"] != compared_with:
             constraints.append(Constraint("same champion", None, "it changed meanwhile; run this again"))
-        spent = _spent(connection, asset["id"], compared_with)
-        alpha = allowance(store.settings.gate.error_budget, len(spent) + 1)
-        verdict = judge(replace(evidence, constraints=tuple(constraints)), alpha)
+        evidence = replace(evidence, constraints=tuple(constraints))
+        number, budget = (
+            len(_spent(connection, asset["id"], compared_with)) + 1,
+            store.settings.gate.error_budget,
+        )
+        verdict = judge(evidence, allowance(budget, number), allowance(budget, number + 1))
+        spends = not evidence.screened_out
+        for twin in _twins(connection, asset["id"], version, compared_with):
+            earlier = replace(ledger.VERDICT.validate_python(twin["verdict"]), notes=evidence.notes)
+            again = judge(evidence, earlier.alpha * evidence.chances)
+            if twin["status"] == "pending":
+                if again.outcome != "worse" and earlier.verified >= again.verified:
+                    return Attempt(twin["version"], earlier, twin["proposal"], repeated=True)
+                if verdict.outcome != "inconclusive":
+                    connection.execute(
+                        "update proposals set status = 'stale' where id = %s", [twin["proposal"]]
+                    )
+            elif _findings(again) == _findings(earlier):
+                if twin["status"] is None:
+                    return Attempt(twin["version"], earlier, None, repeated=True)
+                # Its proposal was closed. Asking again gives luck no new chance, so it costs nothing.
+                verdict, spends = earlier, False
+                break
         (attempt,) = connection.execute(
             """insert into attempts (asset_id, version, champion, verdict, spent)
                values (%s, %s, %s, %s, %s) returning id""",
@@ -39,10 +61,9 @@ def submit(store: Store, version: Version, compared_with: int | None, evidence: 
                 version.number,
                 compared_with,
                 Jsonb(ledger.VERDICT.dump_python(verdict, mode="json")),
-                not evidence.screened_out,
+                spends,
             ],
         )
-        outcomes.note(attempt["id"])
         if verdict.outcome != "better":
             return Attempt(version.number, verdict, None)
         (row,) = connection.execute(
@@ -85,6 +106,21 @@ def _spent(connection: Connection, asset_id: int, champion: int | None) -> list[
     sql = """select (verdict -> 'lead' ->> 'n')::int as n from attempts
              where asset_id = %s and champion is not distinct from %s and spent"""
     return [row["n"] for row in connection.execute(sql, [asset_id, champion])]
+
+
+def _twins(connection: Connection, asset_id: int, version: Version, champion: int | None) -> list[Row]:
+    """Earlier attempts of the same files against this champion: one with a pending proposal, then the latest."""
+    sql = """select version, verdict, proposals.id as proposal, status
+             from attempts join versions using (asset_id, version) left join proposals on attempt_id = attempts.id
+             where asset_id = %s and champion is not distinct from %s and files = %s
+             order by status is distinct from 'pending', attempts.id desc"""
+    return connection.execute(sql, [asset_id, champion, Jsonb(version.hashes)]).fetchall()
+
+
+def _findings(verdict: Verdict) -> tuple[object, ...]:
+    checks = [(constraint.name, constraint.passed) for constraint in verdict.constraints]
+    figures = round(verdict.lead.mean, 4), round(verdict.candidate.mean, 4), verdict.lead.n
+    return verdict.outcome, verdict.verified, figures, checks
 
 
 def _history_constraints(connection: Connection, asset_id: int, version: Version) -> list[Constraint]:

@@ -148,8 +148,8 @@ def _decide(store: Store, connection: Connection, found: Proposal, decision: str
     (row,) = connection.execute("select status from proposals where id = %s", [found.id])
     if row["status"] == "stale":
         raise InputError(
-            f"Proposal {found.id} is stale: the champion of {found.asset} has changed since the comparison. "
-            "Run the comparison again."
+            f"Proposal {found.id} is stale: the champion of {found.asset}, or the evidence, has changed since "
+            "the comparison. Run the comparison again."
         )
     if row["status"] != "pending":
         raise InputError(f"Proposal {found.id} was already {row['status']}.")

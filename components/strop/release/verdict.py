@@ -1,16 +1,16 @@
 """The gate's rule: from paired scores and hard constraints to a verdict."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from strop.release.statistics import Estimate, difference, estimate
+from strop.release.forecast import MIN_GROUPS, Supply, more_examples, rounded
+from strop.release.statistics import Estimate, corrected, estimate
 
 Outcome = Literal["better", "worse", "inconclusive"]
-MIN_GROUPS = 10
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Constraint:
     passed: bool | None
     """None when there is too little evidence to say."""
     detail: str
+    more_needed: int | None = None
+    """For an unsettled one, about how many more test examples it needs."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,29 @@ class Evidence:
     """For a change whose gain lies elsewhere, such as cost: how much quality it may at most lose."""
     notes: dict[str, Any] = field(default_factory=dict)
     """Shown to the approver. It is kept for good, so it holds figures and ids, and no user's text."""
+    judged: ArrayLike | None = None
+    """A judge's view of each example's lead, or NaN. The two sides' scores are then NaN where only it looked."""
+    inflation: float = 1.0
+    """Multiplies the variance, where examples also trained the models that scored the others."""
+    chances: int = 1
+    """How many tests this evidence was picked from. They share the attempt's error."""
+    wealth: float | None = None
+    """An always-valid test's evidence for the candidate. Where there is one, it decides, and the interval does not."""
+    level: float | None = None
+    """The stricter level of the look at which a comparison stopped early."""
+    changed: Sequence[Any] = field(default=(), repr=False)
+    """The examples that the two sides handled differently, for the approver."""
+    supply: Supply = field(default_factory=Supply)
+
+    def lead(self, alpha: float) -> Estimate:
+        gaps = np.subtract(self.candidate, self.incumbent, dtype=float)
+        if self.judged is None:
+            return estimate(gaps, self.groups, alpha, (-1, 1), self.inflation)
+        return corrected(gaps, self.judged, self.groups, alpha, (-1, 1), self.inflation)
+
+    def score(self, side: ArrayLike) -> Estimate:
+        known = ~np.isnan(np.asarray(side, dtype=float))
+        return estimate(np.asarray(side)[known], np.asarray(self.groups)[known], inflation=self.inflation)
 
 
 @dataclass(frozen=True)
@@ -53,8 +78,11 @@ class Verdict:
     constraints: tuple[Constraint, ...]
     verified: bool
     more_needed: int | None
-    """About how many more test examples would settle an inconclusive verdict."""
+    """About how much more evidence would settle an inconclusive verdict, in the unit that `advice` names."""
     notes: dict[str, Any]
+    advice: str = ""
+    """What was found and what would help, in plain words."""
+    days_needed: int | None = None
 
 
 def allowance(error_budget: float, attempt: int) -> float:
@@ -62,47 +90,52 @@ def allowance(error_budget: float, attempt: int) -> float:
     return error_budget / (attempt * (attempt + 1))
 
 
-def judge(evidence: Evidence, alpha: float = 0.025) -> Verdict:
-    lead = difference(evidence.candidate, evidence.incumbent, evidence.groups, alpha)
+def judge(evidence: Evidence, alpha: float = 0.025, later: float | None = None) -> Verdict:
+    """`later` is the error that the next attempt may spend, which the forecast allows for."""
+    alpha, later = alpha / evidence.chances, (later or alpha) / evidence.chances
+    level = min(alpha, evidence.level or alpha)
+    lead = evidence.lead(level)
     failed = [c for c in evidence.constraints if c.passed is False]
     unsettled = [c for c in evidence.constraints if c.passed is None]
+    ahead = lead.low > -evidence.margin if evidence.wealth is None else evidence.wealth * level >= 1
     stated = f"{lead.percent(signed=True)} points against {evidence.against}, n={lead.n}"
     outcome: Outcome = "inconclusive"
-    more = None
+    more, why = None, ""
     if lead.groups >= MIN_GROUPS and lead.high < -evidence.margin:
-        outcome, reason = "worse", stated
+        outcome, advice = "worse", f"It scores clearly lower than {evidence.against}."
     elif failed:
-        outcome, reason = "worse", f"{stated}; it fails “{failed[0].name}”: {failed[0].detail}"
-    elif lead.groups < MIN_GROUPS or lead.low <= -evidence.margin:
-        more = _more_needed(lead, evidence.margin)
-        reason = f"{stated}; about {more:,} more test examples would settle it"
+        outcome, why = "worse", f"it fails “{failed[0].name}”: {failed[0].detail}"
+    elif lead.groups < MIN_GROUPS or not ahead:
+        more = more_examples(lead, evidence.margin, level, later)
+        why = "it is too early to tell" if more else f"it shows no gain over {evidence.against} so far"
     elif unsettled:
-        reason = f"{stated}; “{unsettled[0].name}” is unsettled: {unsettled[0].detail}"
+        more, why = 0, f"“{unsettled[0].name}” is unsettled: {unsettled[0].detail}"
     elif evidence.screened_out:
-        reason = f"{stated}; validation data showed no gain"
+        why = "validation data showed no gain"
     else:
-        outcome, reason = "better", stated
+        likeness = "clearly higher than" if lead.low > 0 or not evidence.margin else "about as well as"
+        outcome, advice = "better", f"It scores {likeness} {evidence.against}."
+    if more is not None:
+        needs = [more, *(c.more_needed for c in unsettled if c.more_needed)]
+        more = rounded(max(needs) * evidence.supply.per_example) or None
+    if more:
+        why += f"; about {evidence.supply.words(more)} should settle it"
+    if why:
+        advice = f"{why[0].upper()}{why[1:]}."
+    reason = f"{stated}; {why}" if why else stated
+    candidate, incumbent = (evidence.score(side) for side in (evidence.candidate, evidence.incumbent))
     return Verdict(
         outcome=outcome,
         reason=reason if evidence.verified else f"{reason} (unverified)",
         against=evidence.against,
-        candidate=estimate(evidence.candidate, evidence.groups),
-        incumbent=estimate(evidence.incumbent, evidence.groups),
+        candidate=candidate,
+        incumbent=incumbent,
         lead=lead,
         alpha=alpha,
         constraints=evidence.constraints,
         verified=evidence.verified,
         more_needed=more,
         notes=evidence.notes,
+        advice=advice,
+        days_needed=evidence.supply.days(more) if more else None,
     )
-
-
-def _more_needed(lead: Estimate, margin: float) -> int:
-    """Examples for about 80% power at the gap seen, or at two points if it is smaller."""
-    per_group = lead.n / lead.groups
-    if lead.groups < MIN_GROUPS:
-        # Too few to estimate a spread from: 80 groups show a gain of about 15 points.
-        return math.ceil((80 - lead.groups) * per_group)
-    reach = max(lead.high - lead.mean, lead.mean - lead.low)
-    total = lead.n * (1.43 * reach / max(abs(lead.mean + margin), 0.02)) ** 2
-    return int(np.ceil(max(total - lead.n, lead.n / 4) / 10) * 10)

@@ -79,7 +79,17 @@ def attempt_fields(attempt: Attempt | None) -> dict[str, Any]:
 def print_attempt(attempt: Attempt) -> None:
     verdict = attempt.verdict
     colour = {"better": "green", "worse": "red", "inconclusive": "yellow"}[verdict.outcome]
-    console.print(f"Version {attempt.version} is {verdict.outcome}: {verdict.reason}.", style=colour)
+    if attempt.repeated:
+        console.print(f"This is the same as version {attempt.version}, so its verdict stands.")
+    console.print(f"Version {attempt.version} is {verdict.outcome}. {verdict.advice}".strip(), style=colour)
+    if not verdict.verified:
+        console.print(
+            "This is unverified: the scorer that graded it also chose or taught it.", style="yellow"
+        )
+    console.print(
+        f"Its lead over {verdict.against} is {verdict.lead.percent(signed=True)} points, n={verdict.lead.n:,}.",
+        style="dim",
+    )
     if attempt.promoted:
         console.print(f"Version {attempt.version} is now the champion.")
     elif attempt.proposal:

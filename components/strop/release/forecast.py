@@ -1,0 +1,60 @@
+"""How much more evidence would settle a comparison, in the user's own units."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from strop.release.statistics import Estimate
+
+MIN_GROUPS = 10
+FARTHEST = 200
+"""A gain that needs more than this many times the evidence is no gain worth waiting for."""
+
+
+@dataclass(frozen=True)
+class Supply:
+    """What the user collects to get more test examples."""
+
+    unit: str = "test examples"
+    per_example: float = 1.0
+    per_day: float = 0.0
+    """How many have lately arrived in a day; 0 if that is not known."""
+
+    def days(self, count: int) -> int | None:
+        return math.ceil(count / self.per_day) if self.per_day else None
+
+    def words(self, count: int) -> str:
+        """Such as "120 more labels (8 days at 15 a day)"."""
+        days = self.days(count)
+        rate = f"{self.per_day:,.0f}" if self.per_day >= 3 else f"{self.per_day:.2g}"
+        pace = f" ({days:,} day{'s' * (days != 1)} at {rate} a day)" if days else ""
+        return f"{count:,} more {self.unit.removesuffix('s') if count == 1 else self.unit}{pace}"
+
+
+def more_examples(lead: Estimate, margin: float, alpha: float, later: float) -> int | None:
+    """With how many more examples an interval at `later` would, as likely as not, clear -`margin`.
+
+    `lead` was made at `alpha`. None says that there is no gain to confirm.
+    """
+    from scipy.special import ndtr, ndtri, stdtrit
+
+    gap, count = lead.mean + margin, lead.groups
+    if gap <= 0 and count >= MIN_GROUPS:
+        return None
+    if count < 2 or gap <= 0:
+        return math.ceil((MIN_GROUPS - count) * lead.n / count)
+    error = lead.reach / stdtrit(count - 1, 1 - alpha)
+    # The median of the gains that fit what was seen. A small one was more likely unlucky than lucky.
+    gain = min(gap + error * ndtri(1 - ndtr(gap / error) / 2), 1 + margin)
+    # What the two imagined groups add to the variance does not grow with the sample.
+    variance = max((error * count) ** 2 - 2, 0) / count
+    sizes = np.unique(np.geomspace(max(count + 1, MIN_GROUPS), FARTHEST * count, 400).round())
+    clear = stdtrit(sizes - 1, 1 - later) * np.sqrt(variance * sizes + 2) / sizes < gain
+    return math.ceil((sizes[clear][0] - count) * lead.n / count) if clear.any() else None
+
+
+def rounded(count: float) -> int:
+    """Up to two digits, since a forecast has no more."""
+    step = 10 ** max(len(str(math.ceil(count))) - 2, 0)
+    return math.ceil(count / step) * step
