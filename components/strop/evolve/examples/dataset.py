@@ -1,6 +1,6 @@
 """Examples split three ways, by group, for good."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from strop.behaviour import Case
@@ -8,7 +8,9 @@ from strop.conversations import SHARES, Placement, Prompt, place, prompt_key
 from strop.errors import InputError
 from strop.store import Store, key
 
+Shares = tuple[float, float]
 FEWEST = 3
+THIN = 0.1
 GATE_NEEDS = 80
 """Test groups with which the gate sees a gain of about 15 points."""
 SMALL, SMALL_SHARES = 400, (0.4, 0.25)
@@ -40,16 +42,14 @@ def split(store: Store, cases: Sequence[Case]) -> Dataset:
         )
     usual = SMALL_SHARES if len(groups) < SMALL else SHARES
     shares = {group: DEALT[i % 3] if len(groups) < TINY else usual for i, group in enumerate(groups)}
-    placed: dict[str, Placement | None] = {}
-    for wanted in dict.fromkeys(shares.values()):
-        own = [case for case in cases if shares[_group(case)] == wanted]
-        prompts = [Prompt.of(case.prompt, case.group or None) for case in own]
-        placed |= dict(zip((case.id for case in own), place(store, prompts, wanted), strict=True))
     found: dict[str, list[Case]] = {"train": [], "validation": [], "test": []}
-    for case in cases:
-        if placement := placed[case.id]:
-            name = "test" if case.held_out else placement.split
-            found[name].append(case.model_copy(update={"group": str(placement.group_id)}))
+    for case, placement in placed(store, cases, lambda case: case.group, lambda case: shares[_group(case)]):
+        found[placement.split].append(case.model_copy(update={"group": str(placement.group_id)}))
+    if len(found["validation"]) < THIN * len(found["train"]):
+        # `strop improve` stores no validation split. Training groups can stand in, since they are no evidence.
+        lent = set(sorted({case.group for case in found["train"]})[1::3])
+        found["validation"] += [case for case in found["train"] if case.group in lent]
+        found["train"] = [case for case in found["train"] if case.group not in lent]
     if empty := [name for name, own in found.items() if not own]:
         raise InputError(
             f"Splits never move, and none of these examples is in the {empty[0]} split. Add more."
@@ -57,6 +57,32 @@ def split(store: Store, cases: Sequence[Case]) -> Dataset:
     return Dataset(
         found["train"], found["validation"], found["test"], len(cases) - sum(map(len, found.values()))
     )
+
+
+def placed(
+    store: Store, cases: Sequence[Case], group: Callable[[Case], str], shares: Callable[[Case], Shares]
+) -> list[tuple[Case, Placement]]:
+    """Cases with their stored splits, in order. `shares` are those of train and validation for a new group.
+
+    What a case says of itself comes first. One that is held out never trains: if its group is already on the
+    training side, it is left out, as is any case that would join two splits.
+    """
+
+    def wish(case: Case) -> Shares:
+        train, validation = shares(case)
+        return {True: (0.0, 0.0), False: (1 - validation, 1.0), None: (train, validation)}[case.held_out]
+
+    found: dict[int, Placement | None] = {}
+    by_priority = sorted(range(len(cases)), key=lambda i: (True, False, None).index(cases[i].held_out))
+    for wanted in dict.fromkeys(wish(cases[i]) for i in by_priority):
+        own = [i for i in by_priority if wish(cases[i]) == wanted]
+        prompts = [Prompt.of(cases[i].prompt, group(cases[i]) or None) for i in own]
+        found |= dict(zip(own, place(store, prompts, wanted), strict=True))
+    return [
+        (case, placement)
+        for i, case in enumerate(cases)
+        if (placement := found[i]) and (placement.split == "test" or not case.held_out)
+    ]
 
 
 def _group(case: Case) -> int:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from strop.behaviour import Case, agent_runner, case_scorer, example
-from strop.conversations import Prompt, place
 from strop.errors import InputError, ServiceError
+from strop.evolve.examples.dataset import placed
 from strop.evolve.guidance.block import find_block, with_block, write_block
 from strop.evolve.guidance.current import Guidance, comparison_on, current_guidance
 from strop.evolve.submission import diff, submit_text
@@ -19,8 +19,7 @@ from strop.scoring import verified
 from strop.store import Store, key
 
 Mode = Literal["suggest", "propose", "apply"]
-# The shares of train and validation, by what a case says of itself. A split that is stored never moves.
-SHARES = {True: (0.0, 0.0), False: (1.0, 0.0), None: (0.5, 0.0)}
+SHARES = (0.5, 0.0)
 
 
 @dataclass(frozen=True)
@@ -71,15 +70,11 @@ def improve(store: Store, cases: Sequence[Case], mode: Mode = "suggest") -> Impr
 
 def split_cases(store: Store, cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
     """The training and the held-out cases. One that would join the two is in neither."""
-    training: list[Case] = []
-    held_out: list[Case] = []
-    for wish, shares in SHARES.items():
-        own = [case for case in cases if case.held_out is wish]
-        prompts = [Prompt(case.prompt, group=f"case {case.cluster}") for case in own]
-        for case, placement in zip(own, place(store, prompts, shares), strict=True):
-            if placement:
-                (held_out if placement.split == "test" else training).append(case)
-    return training, held_out
+    found = placed(store, cases, lambda case: f"case {case.cluster}", lambda _: SHARES)
+    return (
+        [case for case, placement in found if placement.split != "test"],
+        [case for case, placement in found if placement.split == "test"],
+    )
 
 
 def _suggestion(
