@@ -9,7 +9,7 @@ import psycopg
 import pytest
 from hypothesis import settings as hypothesis_settings
 
-from strop.release import tracking
+from strop.release import mlflow_schema
 from strop.settings import Settings, load_settings
 from strop.store import embedded, open_store
 from strop_flows.cli import main
@@ -46,7 +46,7 @@ def new_database(tmp_path_factory):
 
     try:
         blank = open_store(server.changed(database_url=create("blank", "template1")))
-        tracking._prepare_schema(blank, tracking.tracking_uri(blank))
+        mlflow_schema.prepare(blank)
         blank.close()
         yield lambda: create(f"test_{uuid.uuid4().hex}", "blank")
     finally:

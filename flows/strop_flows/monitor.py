@@ -5,6 +5,7 @@ from prefect import get_run_logger, task
 from strop.errors import ServiceError
 from strop.monitoring import Checkup, check_goal, summary
 from strop.release import decisions, outcomes, schedules
+from strop.release.follow import mlflow_repair
 from strop.settings import load_settings
 from strop.store import open_store
 from strop_flows.outcomes import flow
@@ -17,6 +18,10 @@ def monitor_flow(goal: str | None = None) -> dict[str, Checkup]:
         decisions.reconcile(store)
         goals = [goal] if goal else store.goals()
         reports = {name: task(check_goal)(store.changed(goal=name)) for name in goals}
+        try:
+            task(mlflow_repair.repair)(store)
+        except ServiceError as error:
+            outcomes.note(outcomes.Outcome("Warning", str(error)))
         if not goal:
             schedules.finished(store, "monitor")
         schedules.note(store, "monitor", {name: r.errors + r.warnings for name, r in reports.items()})

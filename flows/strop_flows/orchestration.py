@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -65,8 +66,10 @@ def orchestrated(settings: Settings) -> Iterator[None]:
             yield
         finally:
             # Task states and logs travel on background threads, which an exit would cut short.
-            EventsWorker.drain_all(timeout=30)
-            APILogWorker.drain_all(timeout=30)
+            # Inside an event loop Prefect would only hand back a coroutine, so another thread waits.
+            with ThreadPoolExecutor(1) as elsewhere:
+                for worker in (EventsWorker, APILogWorker):
+                    elsewhere.submit(worker.drain_all, timeout=30).result()
 
 
 def check(settings: Settings) -> None:

@@ -31,6 +31,11 @@ def test_a_proposal_and_a_rollback_are_each_announced_once(store, hook):
     decisions.reconcile(store)
 
     assert [(body["event"], body["version"]) for body in hook.received] == [("proposal", 1), ("rollback", 1)]
+    assert hook.received[0]["text"] == (
+        "strop proposal 1 (goal default). Use version 1 of the reward model: it scored 100.0 out of 100 on 60 "
+        "test examples, against 50.0 for the champion, and we are 97.5% sure that it gains at least 36.1 points. "
+        "http://127.0.0.1:7876/proposals/1"
+    )
     assert (
         hook.received[1]["text"]
         == "strop: ada rolled back reward version 1 (goal default): &lt;!channel&gt; slow."

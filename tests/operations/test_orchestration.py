@@ -1,16 +1,22 @@
+import asyncio
 import json
 import socket
 import subprocess
 import sys
 import time
+import warnings
 
 import pytest
 import requests
+from prefect import flow, get_run_logger
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.filters import LogFilter
+from prefect.runtime import flow_run
 
 from strop.errors import ServiceError
 from strop.settings import Settings
 from strop.web.credentials import password
-from strop_flows.orchestration import check
+from strop_flows.orchestration import check, orchestrated
 from strop_flows.stack import addresses
 
 FAILING_COMMAND = """
@@ -55,6 +61,24 @@ def test_a_failing_flow_prints_one_message_and_loses_no_task_record(store, prefe
     written = [json.loads(file.read_text()) for file in (prefect_home.home / "prefect" / "storage").iterdir()]
     assert {"__exc_type__": "strop.errors.InputError", "message": "Row 3 is empty."} in written
     assert all("__exc_type__" in result for result in written)
+
+
+def test_records_are_drained_inside_an_event_loop_too(store, prefect_server):
+    @flow(name="in-a-loop")
+    def speak():
+        get_run_logger().info("the last word")
+        return flow_run.id
+
+    async def command():
+        with orchestrated(store.settings):
+            return speak()
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        run_id = asyncio.run(command())
+    with get_client(sync_client=True) as client:
+        logs = client.read_logs(LogFilter(flow_run_id={"any_": [run_id]}))
+    assert "the last word" in [log.message for log in logs]
+    assert not [warning for warning in caught if "never awaited" in str(warning.message)]
 
 
 def test_a_wrong_password_for_the_users_server_names_the_variable(store, prefect_server, monkeypatch):

@@ -13,7 +13,8 @@ import pytest
 import requests
 import yaml
 
-from strop.release import assets, decisions, ledger, schedules, tracking
+from strop.release import assets, decisions, ledger, schedules, tracking, wording
+from strop.release.follow import mlflow_verdicts
 from strop.release.verdict import Constraint
 from strop.settings import Settings
 from strop.store import Store, open_store
@@ -21,6 +22,7 @@ from strop_flows.stack import deployments, processes, services
 from tests.release.versions import CLEAR_GAIN, promote, propose
 
 GREETING, FAREWELL, NOTICE = (assets.Asset(name, "text") for name in ("greeting", "farewell", "notice"))
+LAST = assets.Asset("last", "text")
 MARKUP = "<b>bold</b> | [link](#top) *starred*"
 
 
@@ -80,6 +82,7 @@ def stack(tmp_path_factory):
             propose(store, GREETING, {"text": b"Hello there."}, evidence=evidence)
             propose(store, FAREWELL, {"text": b"Bye."})
             propose(store, NOTICE, {"text": b"Note."})
+            propose(store, LAST, {"text": b"Last."})
             yield Running(store, command(settings, "up"))
     finally:
         services.stop(settings)
@@ -132,7 +135,7 @@ def test_runs_made_before_up_are_in_mlflow(stack):
         f"{stack.printed['mlflow_url']}/api/2.0/mlflow/runs/search", json=query, auth=stack.sign_in
     )
 
-    assert len(reply.json()["runs"]) == 4
+    assert sum(run["info"]["run_name"].startswith("test") for run in reply.json()["runs"]) == 5
 
 
 def test_a_decision_made_elsewhere_ends_the_waiting_run(stack):
@@ -160,7 +163,7 @@ def test_one_proposal_is_approved_and_one_rejected_in_the_ui_across_a_worker_res
         form.get_by_role("textbox", name="Reason").fill(why)
         shown = form.inner_text(), form.get_by_role("link", name="Compare in MLflow").get_attribute("href")
         form.get_by_role("button", name="Resume").click()
-        stack.run_named(f"proposal-{proposal}", "Completed")
+        stack.run_named(f"proposal-{proposal}", {"approve": "Approved", "reject": "Rejected"}[decision])
         return shown
 
     page.goto(stack.printed["prefect_url"])
@@ -177,8 +180,9 @@ def test_one_proposal_is_approved_and_one_rejected_in_the_ui_across_a_worker_res
 
     for expected in ("Candidate, version 2", "Champion, version 1", "+50.0 [+36.1, +63.9]", MARKUP):
         assert expected in text
+    assert wording.sentence(ledger.proposal(store, 2)) in text
     assert link.startswith(f"{stack.printed['mlflow_url']}/#/compare-runs")
-    assert all(assets.version(store, "greeting", number).run_id in link for number in (1, 2))
+    assert link.endswith(mlflow_verdicts.comparison_path(store, 2))
     assert set(processes.find(store.settings, "worker")).isdisjoint(killed)
     assert assets.champions(store) == {"greeting": 2}
     assert [
@@ -230,11 +234,14 @@ def test_the_scheduler_fires_the_nightly_retraining(stack):
     ]
 
 
-def test_down_leaves_no_process(stack):
-    settings = stack.store.settings
+def test_down_leaves_no_process_and_keeps_a_decision_made_just_before(stack):
+    settings, run = stack.store.settings, stack.run_named("proposal-5", "Suspended")
+    stack.prefect(f"/flow_runs/{run['id']}/resume", {"run_input": {"decision": "reject", "who": "Tester"}})
     server = psutil.Process(int((settings.home / "postgres/data/postmaster.pid").read_text().split()[0]))
     started = [server, *server.children(), *(p for n in services.NAMES for p in processes.find(settings, n))]
 
     assert command(settings, "down")["stopped"] == [*services.NAMES, "postgres"]
     assert [p for p in started if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
     assert command(settings, "down")["stopped"] == []
+    with open_store(settings) as store:
+        assert ledger.proposal(store, 5).status == "rejected"

@@ -37,9 +37,9 @@ def asset_id(store: Store, name: str) -> int:
     return key(store.goal_id, name)
 
 
-def registered_name(goal: str, name: str) -> str:
+def registered_name(goal: str, name: str, namespace: str = "strop") -> str:
     """The asset's name in MLflow, which takes only some characters."""
-    wanted = f"strop.{goal}.{name}"
+    wanted = f"{namespace}.{goal}.{name}"
     plain = re.sub(r"[^A-Za-z0-9_.-]+", "-", wanted)[:100]
     return plain if plain == wanted else f"{plain}-{key(wanted) % 16**6:06x}"
 

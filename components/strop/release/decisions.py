@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from strop.errors import StropError
 from strop.release import ledger, outcomes, registry, wording
-from strop.release.follow import files, mlflow_prompts, webhook
+from strop.release.follow import files, mlflow_prompts, mlflow_verdicts, webhook
 from strop.store import Store
 
 log = logging.getLogger(__name__)
@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 FOLLOWERS: tuple[Callable[[Store], None], ...] = (
     files.follow_texts,
     registry.follow_champions,
+    mlflow_verdicts.follow_verdicts,
     mlflow_prompts.follow_prompts,
     webhook.follow_ledger,
 )

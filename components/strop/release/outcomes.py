@@ -62,3 +62,7 @@ def judged(store: Store, attempt_id: int) -> Judged:
     )
     verdict = ledger.VERDICT.validate_python(row.pop("verdict"))
     return Judged(**row, verdict=verdict)
+
+
+def attempt_of(store: Store, proposal: int) -> int:
+    return store.query("select attempt_id from proposals where id = %s", [proposal])[0]["attempt_id"]

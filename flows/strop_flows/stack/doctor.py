@@ -105,16 +105,10 @@ def _postgres(store: Store) -> str:
 
 
 def _mlflow(store: Store) -> str:
-    from mlflow.exceptions import MlflowException
+    from strop.release.follow import mlflow_repair
 
-    from strop.release import registry, tracking
-
-    try:
-        tracking.experiment_id(store)
-    except MlflowException as error:
-        raise ServiceError(f"MLflow failed: {error.message[:200]} Check {tracking.URI_VARIABLE}.") from error
-    registry.follow_champions(store)
-    return "reachable, and its aliases follow the champions"
+    mlflow_repair.repair(store)
+    return "reachable, and its versions and aliases match the ledger"
 
 
 def _champions(store: Store) -> str:

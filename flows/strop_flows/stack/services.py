@@ -1,16 +1,20 @@
 """The whole stack of one home, started and stopped together."""
 
 import http.client
+import logging
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from urllib.parse import urlsplit
 
-from strop.release import decisions
+from strop.release import decisions, proposal_statuses
 from strop.settings import Settings
 from strop.store import embedded, open_store
 from strop_flows import orchestration
 from strop_flows.stack import addresses, mlflow_server, processes
+
+log = logging.getLogger(__name__)
 
 # In the order in which they stop: the keeper would restart the others, and the worker needs Prefect.
 NAMES = ("keeper", "worker", "endpoint", "mlflow", "prefect")
@@ -60,8 +64,32 @@ def stop(settings: Settings) -> list[str]:
     """Stop everything that strop started for this home, and name what was running."""
     if not settings.home.exists():
         return []
-    stopped = [name for name in NAMES if processes.stop(settings, name)]
+    stopped: list[str] = []
+    for name in NAMES:
+        if name == "prefect" and ("worker" in stopped or processes.running(settings, name)):
+            _collect_answers(settings)
+        if processes.stop(settings, name):
+            stopped.append(name)
     return [*stopped, "postgres"] if embedded.stop(settings) else stopped
+
+
+def _collect_answers(settings: Settings) -> None:
+    """Record what was confirmed in Prefect since the worker last looked. A failure must not keep strop up."""
+    try:
+        with open_store(settings) as store:
+            if "pending" not in proposal_statuses(store).values():
+                return
+            with orchestration.orchestrated(settings):
+                from prefect.client.orchestration import get_client
+                from prefect.exceptions import ObjectNotFound
+
+                from strop_flows.stack import approvals
+
+                # Without `strop up` there has been no deployment, and so no form.
+                with get_client(sync_client=True) as client, suppress(ObjectNotFound):
+                    approvals.collect_answers(store, client)
+    except Exception as error:
+        log.warning("Any decision just made in Prefect will be recorded at the next `strop up`. %s", error)
 
 
 def health_urls(settings: Settings) -> dict[str, str]:

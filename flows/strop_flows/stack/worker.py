@@ -19,8 +19,7 @@ from strop.errors import StropError
 from strop.release import schedules
 from strop.settings import load_settings
 from strop.store import Store, open_store
-from strop_flows import approval
-from strop_flows.stack import deployments, processes
+from strop_flows.stack import approvals, deployments, processes
 
 log = logging.getLogger(__name__)
 
@@ -43,11 +42,13 @@ with warnings.catch_warnings(action="ignore"):
         async def get_and_submit_flow_runs(self) -> list[FlowRun]:
             try:
                 with get_client(sync_client=True) as client:
-                    await asyncio.to_thread(approval.follow_proposals, self.store, client)
+                    await asyncio.to_thread(approvals.follow_proposals, self.store, client)
             except StropError as error:
                 log.warning("%s", error)
             except ObjectNotFound:
-                log.warning("The approval deployment is gone. `prefect deploy --all` makes it again.")
+                log.warning(
+                    "The approval deployment is gone. Delete its strop_deployments variable and restart strop."
+                )
             return await super().get_and_submit_flow_runs()
 
         async def _get_scheduled_flow_runs(self) -> list[WorkerFlowRunResponse]:
@@ -60,17 +61,17 @@ with warnings.catch_warnings(action="ignore"):
             return [entry for entry in due if entry.flow_run.id not in missed]
 
 
-async def work(store: Store) -> None:
-    worker = Worker(deployments.POOL, prefetch_seconds=0)
+async def work(store: Store, pool: str) -> None:
+    worker = Worker(pool, prefetch_seconds=0)
     worker.store = store
     await worker.start(printer=lambda _: processes.ready_path(store.settings, "worker").touch())
 
 
 def main() -> None:
     store = open_store(load_settings())
-    deployments.register()
+    pool = deployments.register(store)
     schedules.expect(store)
-    asyncio.run(work(store))
+    asyncio.run(work(store, pool))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """Send proposals and rollbacks to the user's webhook: at least once each, and never in a decision's way."""
 
+import html
+
 from pydantic_core import to_jsonable_python
 
 from strop.errors import ServiceError
-from strop.release import ledger
+from strop.release import ledger, wording
 from strop.store import Store
 
 # Claiming an entry keeps other processes off it, and spares each command the wait on a dead webhook.
@@ -25,7 +27,7 @@ def follow_ledger(store: Store) -> None:
 
     for row in store.query(f"{ledger.ENTRIES} where ledger.id = any(%s) order by ledger.id", [claimed]):
         entry = ledger.Entry(**row)
-        body = to_jsonable_python(entry) | {"text": _sentence(entry)}
+        body = to_jsonable_python(entry) | _message(store, entry)
         try:
             requests.post(webhook.get_secret_value(), json=body, timeout=5).raise_for_status()
         except requests.RequestException as error:
@@ -35,11 +37,11 @@ def follow_ledger(store: Store) -> None:
         store.query("update announcements set sent = true where entry = %s", [entry.id])
 
 
-def _sentence(entry: ledger.Entry) -> str:
-    subject = f"{entry.asset} version {entry.version} (goal {entry.goal})"
-    if entry.event == "proposal":
-        sentence = f"strop proposal {entry.proposal}, {subject}: {entry.reason}."
-    else:
-        sentence = f"strop: {entry.actor} rolled back {subject}{': ' if entry.reason else ''}{entry.reason}."
+def _message(store: Store, entry: ledger.Entry) -> dict[str, str | None]:
+    url, text = None, f"strop: {wording.rollback(entry)}"
+    if entry.proposal:
+        url = wording.page_url(store.settings, entry.proposal)
+        sentence = wording.sentence(ledger.proposal(store, entry.proposal))
+        text = f"strop proposal {entry.proposal} (goal {entry.goal}). {sentence} {url}"
     # Chat tools read <…> as a mention or a link.
-    return sentence.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return {"text": html.escape(text, quote=False), "url": url}
