@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import ndtri
 
 from benchmarks.agent.simulation import Simulated
 from strop.behaviour.cases import Case, Validator
@@ -25,13 +26,22 @@ def verdict(cases, play, **options):
     return judge(Simulated(play).run(list(map(example, cases)), ALPHA, 3, **options)[0], ALPHA)
 
 
-def test_the_level_for_each_look_is_pococks():
-    assert [round(2 * sequential.look_level(0.025, k), 4) for k in (1, 2, 5, 10)] == [
-        0.05,
-        0.0294,
-        0.0158,
-        0.0106,
-    ]
+def test_the_looks_together_err_as_often_as_one_test_and_leave_most_for_the_last():
+    levels = np.array(sequential.levels(ALPHA, 12))
+    walks = np.random.default_rng(0).normal(size=(200_000, 12)).cumsum(axis=1) / np.sqrt(np.arange(1, 13))
+
+    assert (walks > -ndtri(levels)).any(axis=1).mean() == pytest.approx(ALPHA, abs=0.001)
+    assert levels[-1] > ALPHA / 2
+
+
+@pytest.mark.parametrize(("new", "outcome"), [(0.8, "better"), (0.2, "worse")])
+def test_a_clear_difference_stops_early_with_an_interval_that_still_holds_the_truth(new, outcome):
+    cases = suite(1, 100)
+    verdicts = [verdict(cases, noisy(seed, lambda case: new, 0.5), patient=True) for seed in range(100)]
+
+    assert {v.outcome for v in verdicts} == {outcome}
+    assert np.mean([v.notes["runs"] for v in verdicts]) < 600 / 2
+    assert np.mean([v.lead.low <= new - 0.5 <= v.lead.high for v in verdicts]) >= 0.95
 
 
 def test_a_patch_that_does_nothing_rarely_passes_and_is_dropped_early():

@@ -1,6 +1,5 @@
 """The one comparison: two versions answer the same examples under one scorer, until the result is settled."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -14,8 +13,8 @@ from strop.conversations import Output, Prompt, Record, save
 from strop.errors import ServiceError, StropError
 from strop.llm import concurrently
 from strop.progress import progress
-from strop.release import slices
-from strop.release.sequential import HOPELESS, LOOKS, chance_of_passing, look_level
+from strop.release import sequential, slices
+from strop.release.changed import Changed, Shown, totals
 from strop.release.statistics import Estimate, difference
 from strop.release.verdict import MIN_GROUPS, Constraint, Evidence
 from strop.scoring import Answer, Identity, Question, Score, Scorer, grade, verified
@@ -25,6 +24,8 @@ Q = TypeVar("Q", bound=Question)
 A = TypeVar("A", bound=Answer)
 MAX_UNSCORED = 0.1
 GIVE_UP_AFTER = 8
+SELECTED_BY = "selected by"
+"""The note that names the scorers which chose a version, and those which taught them."""
 
 Side = Callable[[Q, int], A]
 """A version: it answers a question, given which repeat that is. A StropError sets the example aside."""
@@ -59,6 +60,11 @@ class Pair(Generic[Q, A]):
     @property
     def change(self) -> slices.Change:
         return slices.Change(self.scores[0] - self.scores[1], self.example.group, self.example.category)
+
+    @property
+    def changed(self) -> Changed:
+        new, old = map(Shown, (self.candidate.text, self.incumbent.text), self.scores, self.feedback)
+        return Changed.of(self.example.prompt, old, new, self.example.category)
 
 
 @dataclass(frozen=True)
@@ -97,26 +103,26 @@ class Comparison(Generic[Q, A]):
         margin: float = 0.0,
         strict: bool = False,
         early: bool = True,
+        patient: bool = False,
     ) -> tuple[Evidence, list[Pair[Q, A]]]:
-        """Evidence for the gate, which must judge it at this same `alpha`, and the pairs behind it.
+        """Evidence for the gate, and the pairs behind its lead.
 
-        It is a group-sequential test: a few planned looks, each held to a stricter level.
+        It is a group-sequential test: a few planned looks, which share `alpha`. The evidence carries the level
+        of the look that it stopped at, so the gate's interval holds however early that was.
         """
         turns = [(example, repeat) for repeat in range(repeats) for example in _interleaved(examples)]
-        looks = max(1, min(LOOKS, len(turns) // MIN_GROUPS)) if early else 1
-        level = look_level(alpha, looks)
-        ends = sorted({math.ceil(len(turns) * n / looks) for n in range(looks + 1)})
-        stages = (turns[start:end] for start, end in pairwise(ends))
+        looks = sequential.plan(len(turns), alpha, early)
+        stages = (turns[start:end] for start, end in pairwise([0, *(look.end for look in looks)]))
         pairs: list[Pair[Q, A]] = []
         unscored: list[str] = []
         passed = False
-        for stage in stages:
+        for look, stage in zip(looks, stages, strict=True):
             played, reasons = self.play(stage)
             pairs, unscored = pairs + played, unscored + reasons
             if len({pair.example.group for pair in pairs}) >= MIN_GROUPS:
-                found, done = lead(pairs, level), (len(pairs) + len(unscored)) / len(turns)
+                found = lead(pairs, look.level)
                 passed = found.low > -margin
-                if passed or chance_of_passing(found, margin, level, done) < HOPELESS:
+                if sequential.settled(found, look, looks[-1], margin, patient):
                     break
         if not pairs:
             raise ServiceError(
@@ -124,20 +130,20 @@ class Comparison(Generic[Q, A]):
             )
         # A category that looks worse, or is barely seen, goes on for as long as it does. These runs stay out of
         # the overall lead, which would be flattered by a second chance for its worst part.
-        changes = [pair.change for pair in pairs]
+        seen = list(pairs)
         for stage in stages if passed else ():
-            cleared = set() if strict else slices.cleared(changes)
+            cleared = set() if strict else slices.cleared([pair.change for pair in seen])
             played, reasons = self.play([turn for turn in stage if turn[0].category not in cleared])
-            changes, unscored = changes + [pair.change for pair in played], unscored + reasons
-        total = len(changes) + len(unscored)
-        settled = f"the lead must hold at one-sided level {level:.4f}, since it is looked at {looks} times"
+            seen, unscored = seen + played, unscored + reasons
+        total = len(seen) + len(unscored)
         few = len(unscored) <= MAX_UNSCORED * total or None
         constraints = [Constraint("few unscored", few, f"{len(unscored)} of {total} examples were set aside")]
-        if looks > 1:
-            constraints.insert(0, Constraint("allows for early stopping", passed or None, settled))
         if any(example.category for example in examples):
-            constraints.append(slices.none_worse(changes, strict))
+            constraints.append(slices.none_worse([pair.change for pair in seen], strict))
         notes: dict[str, Any] = {"runs": 2 * total, "runs_planned": 2 * len(turns), "errors": len(unscored)}
+        notes["graded by"] = self.scorer.identity.name
+        notes[SELECTED_BY] = sorted({name for each in self.selectors for name in (each.name, *each.teachers)})
+        changed = [pair.changed for pair in seen if pair.change.gap]
         return Evidence(
             candidate=[pair.scores[0] for pair in pairs],
             incumbent=[pair.scores[1] for pair in pairs],
@@ -145,7 +151,9 @@ class Comparison(Generic[Q, A]):
             constraints=tuple(constraints),
             verified=verified(self.scorer.identity, self.selectors),
             margin=margin,
-            notes=notes | {"graded by": self.scorer.identity.name},
+            level=look.level,
+            changed=changed,
+            notes=notes | totals(changed),
         ), pairs
 
 
