@@ -1,4 +1,4 @@
-"""The starting text, stock dspy.GEPA, MIPROv2 and strop, on held-out rows at one budget, with real local models."""
+"""The starting text, stock dspy.GEPA, and strop on half its budget, on held-out rows with real local models."""
 
 import argparse
 import logging
@@ -10,66 +10,63 @@ from statistics import fmean
 from typing import Any
 
 from benchmarks.evolve.arms import Arena, Found, by_stock_gepa, by_strop
-from benchmarks.evolve.tasks import arithmetic, function_choice
+from benchmarks.evolve.tasks import TASKS
 from benchmarks.workspace import cached_store, write_results
 from strop.llm.client import chat_model
 from strop.release.statistics import difference, estimate
 
-STOCK = "stock dspy.GEPA"
-ARMS: dict[str, Callable[[Arena, int, int], Found]] = {
-    "starting text": lambda arena, seed, calls: Found(arena.task.start, 0, 0, {}),
+START, STOCK = "starting text", "stock dspy.GEPA"
+Arm = Callable[[Arena, int, int], Found]
+ARMS: dict[str, Arm] = {
+    START: lambda arena, seed, calls: Found(arena.task.start, 0, 0, {}),
     STOCK: by_stock_gepa,
-    "MIPROv2": lambda arena, seed, calls: by_strop(arena, seed, calls, "mipro"),
-    "strop": by_strop,
     "strop, half the budget": lambda arena, seed, calls: by_strop(arena, seed, calls // 2),
 }
+MORE_ARMS: dict[str, Arm] = {
+    "strop": by_strop,
+    "MIPROv2": lambda arena, seed, calls: by_strop(arena, seed, calls, "mipro"),
+}
+NUMBERS = {"calls": 120, "seeds": 3, "train": 40, "validation": 20, "test": 60, "reflection-tokens": 64}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--reflection-model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    for name, default in {
-        "calls": 60,
-        "seeds": 1,
-        "validation": 10,
-        "test": 40,
-        "reflection-tokens": 48,
-    }.items():
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--reflection-model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    parser.add_argument("--ollama", help="where the reflection model is, if not in this process")
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument(
+        "--also", nargs="+", choices=MORE_ARMS, default=[], help="more arms, at the full budget"
+    )
+    for name, default in NUMBERS.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
-    # Stock GEPA has no limit on size, so strop's is eased to what one reflection can write.
-    limits = {"reflection_tokens": options.reflection_tokens, "growth": 15, "patience": 8}
-    results = {}
+    arms, results = ARMS | {name: MORE_ARMS[name] for name in options.also}, {}
     with cached_store("evolve") as store:
-        settings = store.settings.changed(chat={"concurrency": 64}, evolve=limits)
-        models = [
-            chat_model(settings.chat, name, store) for name in (options.model, options.reflection_model)
-        ]
-        for task in (arithmetic(), function_choice()):
-            sizes = {"train": 12, "validation": options.validation, "test": options.test}
-            train, validation, test = (task.split(name, size) for name, size in sizes.items())
-            arena = Arena(task, models[0], models[1], settings, train, validation, test)
-            results[task.name] = _report(arena, _race(arena, options.seeds, options.calls))
+        settings = store.settings.changed(
+            chat={"concurrency": 64}, evolve={"reflection_tokens": options.reflection_tokens}
+        )
+        served = settings.changed(chat={"backend": "ollama", "url": options.ollama} if options.ollama else {})
+        model = chat_model(settings.chat, options.model, store)
+        reflector = chat_model(served.chat, options.reflection_model, store)
+        for task in (TASKS[name]() for name in options.tasks):
+            splits = (task.split(name, vars(options)[name]) for name in ("train", "validation", "test"))
+            arena = Arena(task, model, reflector, settings, *splits)
+            results[task.name] = _report(arena, _race(arena, arms, options.seeds, options.calls))
     write_results("evolve", {"options": vars(options), "tasks": results})
 
 
-def _race(arena: Arena, seeds: int, calls: int) -> dict[str, list[Found]]:
-    """Side by side, so that their requests share batches. The last arm replays the start of the one before."""
-    arena.rollouts().of(arena.target.parts, arena.train + arena.validation + arena.test)
+def _race(arena: Arena, arms: dict[str, Arm], seeds: int, calls: int) -> dict[str, list[Found]]:
+    """Side by side, so that their requests share batches."""
+    arena.rollouts().of(arena.target.parts, arena.train + arena.validation)
     logging.getLogger("dspy").setLevel(logging.ERROR)
-    found: dict[str, list[Found]] = {}
     with (
         redirect_stdout(StringIO()),
         redirect_stderr(StringIO()),
-        ThreadPoolExecutor(len(ARMS) * seeds) as pool,
+        ThreadPoolExecutor(len(arms) * seeds) as pool,
     ):
-        for names in (list(ARMS)[:-1], list(ARMS)[-1:]):
-            runs = {
-                name: [pool.submit(ARMS[name], arena, seed, calls) for seed in range(seeds)] for name in names
-            }
-            found |= {name: [run.result() for run in own] for name, own in runs.items()}
-    return found
+        runs = {name: [pool.submit(arm, arena, s, calls) for s in range(seeds)] for name, arm in arms.items()}
+        return {name: [run.result() for run in own] for name, own in runs.items()}
 
 
 def _report(arena: Arena, found: dict[str, list[Found]]) -> dict[str, Any]:
@@ -85,7 +82,7 @@ def _report(arena: Arena, found: dict[str, list[Found]]) -> dict[str, Any]:
     )
     for name, own in found.items():
         accuracy, seeds = estimate(rows[name]), [round(100 * fmean(scores), 1) for scores in by_seed[name]]
-        gain, lead = (difference(rows[name], rows[other]) for other in ("starting text", STOCK))
+        gain, lead = (difference(rows[name], rows[other]) for other in (START, STOCK))
         calls, reflections = fmean(each.calls for each in own), fmean(each.reflections for each in own)
         report[name] = {
             "accuracy": accuracy,

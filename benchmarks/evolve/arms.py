@@ -16,7 +16,7 @@ from strop.behaviour.validators import check
 from strop.evolve.evolution import optimise
 from strop.evolve.search.by_mipro import Lenient
 from strop.evolve.search.constraints import Constraints
-from strop.evolve.search.race import Search
+from strop.evolve.search.race import Search, affordable
 from strop.evolve.search.rollouts import Metered, Rollouts
 from strop.evolve.targets.reading import parse_target
 from strop.evolve.targets.target import WHOLE, Parts, Target
@@ -50,15 +50,11 @@ class Arena:
 
     def score(self, case: Case, run: Run) -> Score:
         found = check(case, run, self.reflector)
-        return (
-            found
-            if found.value
-            else Score(0.0, feedback=f"{found.feedback} Only a short, direct answer is read.")
-        )
+        return found if found.value else Score(0.0, feedback=f"{found.feedback} {self.task.demand}")
 
     def rollouts(self) -> Rollouts:
         def perform(parts: Parts, case: Case) -> Run:
-            messages = [{"role": "user", "content": _asked(parts[WHOLE], case.prompt)}]
+            messages = case.under(parts[WHOLE]).chat()
             reply = self.model.complete(Request(messages, self.task.answer_tokens, 0))
             return Run(reply.text, tokens=reply.tokens)
 
@@ -71,7 +67,8 @@ def by_strop(arena: Arena, seed: int, calls: int, optimiser: str = "gepa") -> Fo
         Constraints(arena.target, settings, arena.train, arena.test),
         Metered(arena.reflector),
     )
-    search = Search(constraints, arena.validation, arena.rollouts(), reflector, Metered(arena.reflector))
+    validation = affordable(arena.validation, calls)
+    search = Search(constraints, validation, arena.rollouts(), reflector, Metered(arena.reflector))
     optimise(search)
     return Found(search.leader()[WHOLE], search.calls, reflector.calls, dict(search.dropped))
 
@@ -119,9 +116,4 @@ class _Plain(Lenient):
     """A model of this size cannot follow DSPy's field format, which would leave stock GEPA at zero."""
 
     def format(self, signature: Any, demos: Any, inputs: dict[str, Any]) -> Prompt:
-        return Prompt([dspy.lm15.Message.user(_asked(signature.instructions, inputs["task"]))])
-
-
-def _asked(text: str, prompt: str) -> str:
-    """In the user's turn, since the task model takes next to no notice of a system prompt."""
-    return f"{text}\n\n{prompt}"
+        return Prompt([dspy.lm15.Message.user(inputs["task"])], system=signature.instructions)

@@ -5,6 +5,7 @@ passes it 90% of the time, and one without 30%. A reflection adds the rule for a
 a rule, or only rewords. None is a duplicate or breaks a limit, so strop's constraints save it nothing.
 """
 
+import json
 import logging
 import random
 import re
@@ -41,7 +42,7 @@ class Simulated:
     concurrency: int = 1
 
     def complete(self, request: Request) -> Reply:
-        asked = request.messages[-1]["content"]
+        asked = "\n\n".join(message["content"] for message in request.messages)
         return Reply(self.says(asked, random.Random(key(self.identity, asked, request.sample))), "stop", 1, 1)
 
 
@@ -68,7 +69,9 @@ class World:
             rules.add(chance.choice(missing))
         elif draw > 1 - self.loses and rules:
             rules.remove(chance.choice(sorted(rules)))
-        return " ".join([f"Wording {chance.randrange(10**9)}.", *(f"rule{kind}" for kind in sorted(rules))])
+        text = " ".join([f"Wording {chance.randrange(10**9)}.", *(f"rule{kind}" for kind in sorted(rules))])
+        # Both engines get whole rewrites, so that only their searches differ.
+        return json.dumps({"text": text}) if "one JSON object" in asked else text
 
     def arena(self, seed: int) -> Arena:
         validators = [Validator(type="answer_contains", expected=(f"kind{kind}",)) for kind in range(KINDS)]
@@ -77,7 +80,7 @@ class World:
             for n in range(80)
         ]
         random.Random(seed).shuffle(cases)
-        settings = Settings().changed(evolve={"similarity": 0, "growth": 100})
+        settings = Settings().changed(evolve={"similarity": 0})
         models = Simulated(self.answer, f"task {seed}"), Simulated(self.reflect, f"reflection {seed}")
         return Arena(Task("simulated", "Answer.", 8, cases), *models, settings, cases[:48], cases[48:], [])
 

@@ -16,28 +16,14 @@ class Task:
     start: str
     answer_tokens: int
     cases: list[Case]
+    demand: str = "Only a short, direct answer is read."
+    """What the feedback on a wrong answer says about the check."""
 
     def split(self, name: str, size: int) -> list[Case]:
         own = {
             case.prompt: case for case in self.cases if split_of(prompt_key(case.prompt), (0.4, 0.25)) == name
         }
         return sorted(own.values(), key=lambda case: key(case.id))[:size]
-
-
-def function_choice() -> Task:
-    """BFCL's `multiple`: name the one function that serves a request."""
-    right = {
-        row["id"]: next(iter(row["ground_truth"][0]))
-        for row in _rows("bfcl/possible_answer/BFCL_v4_multiple.json")
-    }
-    cases = []
-    for row in _rows("bfcl/BFCL_v4_multiple.json"):
-        names, wanted = [function["name"] for function in row["function"]], right[row["id"]]
-        others = tuple(name for name in names if name not in wanted)
-        prompt = f"Request: {row['question'][0][-1]['content']}\nFunctions: {', '.join(names)}\nWhich function fits?"
-        validator = Validator(type="answer_contains", expected=(wanted,), absent=others)
-        cases.append(Case(id=row["id"], prompt=prompt, validator=validator))
-    return Task("bfcl", "Choose a function for the request.", 16, cases)
 
 
 def arithmetic() -> Task:
@@ -50,7 +36,23 @@ def arithmetic() -> Task:
             cases.append(
                 Case(id=str(number), prompt=f"What is {' '.join(step.groups()[:3])}?", validator=validator)
             )
-    return Task("gsm8k", "Solve the problem.", 16, cases)
+    return Task("arithmetic", "Solve the problem.", 16, cases)
+
+
+def reading() -> Task:
+    """Read the one number out of a GSM8K problem's opening sentence, where that is short."""
+    cases = []
+    for number, row in enumerate(_rows("gsm8k/test.jsonl")):
+        sentence = row["question"].split(". ")[0]
+        counted = re.findall(r"(?<= )(\d+) ([a-z]+s)\b", sentence)
+        if len(sentence.split()) <= 12 and len(counted) == len(re.findall(r"\d+", sentence)) == 1:
+            ((count, things),) = counted
+            validator = Validator(type="exact_answer", expected=(count,))
+            cases.append(Case(id=str(number), prompt=f"{sentence}. How many {things}?", validator=validator))
+    return Task("reading", "Answer the question.", 6, cases, "Only a bare number is read.")
+
+
+TASKS = {"arithmetic": arithmetic, "reading": reading}
 
 
 def _rows(name: str) -> list[dict]:

@@ -12,7 +12,7 @@ RULE = "Always end with the word OVER."
 
 
 def is_reflection(call):
-    return "Rewrite the" in call.last
+    return "This is how it did:" in call.last
 
 
 def shown_text(call):

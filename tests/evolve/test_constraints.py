@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from strop.evolve.search.constraints import Breach, Constraints, gist
-from strop.evolve.search.reflection import proposed
+from strop.evolve.search.proposals import proposed
 from strop.evolve.targets.reading import parse_target
 from strop.llm.chat import Reply
 from strop.settings import Settings
@@ -56,9 +56,9 @@ def test_descriptions_have_their_limits(name, limit):
 
 
 def test_a_section_may_grow_by_a_fifth_of_the_whole_prompt_and_must_stay_in_its_place():
-    source = f"# A\n{'a' * 81}\n# B\n{'b' * 10}"
-    assert len(source) == 100
-    found = [breach("p.md", source, {"text": text}, "B") for text in ("b" * 30, "b" * 31, "b\n# C\nc")]
+    source = f"# A\n{'a' * 9981}\n# B\n{'b' * 10}"
+    assert len(source) == 10_000
+    found = [breach("p.md", source, {"text": text}, "B") for text in ("b" * 2010, "b" * 2011, "b\n# C\nc")]
     assert found == [None, "size", "structure"]
 
 
@@ -83,19 +83,59 @@ def test_a_near_duplicate_differs_only_in_layout_and_one_word_can_be_a_real_chan
     assert gist({"text": "Do greet them."}) != gist({"text": "Do not greet them."})
 
 
+def test_a_one_line_prompt_may_grow_to_a_page_and_adding_to_it_keeps_its_meaning():
+    longer = "Answer." + " Give the quarterly tax on imports as a bare number." * 38
+    assert breach("p.md", "Answer.", {"text": longer}, similarity=0.5) is None
+    assert breach("p.md", "Answer.", {"text": longer * 2}) == "size"
+
+
+NEW = f"{BODY}\n\n{RULE}"
+
+
+@pytest.mark.parametrize("rule", [False, True])
 @pytest.mark.parametrize(
     "reply",
     [
-        BODY,
-        f"Here:\n<text>\n{BODY}\n</text>\nDone.",
-        f"New text:\n```markdown\n{BODY}\n```",
-        f"<text>{FRONT}{BODY}</text>",
+        NEW,
+        json.dumps({"text": NEW}),
+        json.dumps({"rule": RULE}),
+        f"Sure!\n```json\n{json.dumps({'text': NEW})}\n```\nEnjoy.",
+        json.dumps({"text": f"Here is my rewrite.\n\n{NEW}"}),
+        f"Here:\n<text>\n{NEW}\n</text>\nDone.",
+        f"<text>{FRONT}{NEW}</text>",
+        f"New text:\n```markdown\n{NEW}\n```",
+        f"Here is my rewrite.\n\n```\n{NEW}\n```\n\nThat should do it.\n\nBye!",
+        f"Here is my rewrite.\n\n{NEW}\n\nLet me know if you want more!",
     ],
 )
-def test_a_reflection_with_code_fences_is_kept_whole(reply):
-    assert proposed({"text": "old"}, Reply(reply, "stop", 1, 1)) == {"text": BODY}
+def test_a_proposal_is_the_text_alone_with_its_own_code_fences(reply, rule):
+    assert proposed({"text": BODY}, Reply(reply, "stop", 1, 1), rule) == {"text": NEW}
 
 
-def test_a_reflection_that_is_cut_short_or_renames_a_tool_is_refused():
-    assert isinstance(proposed({"text": "old"}, Reply("<text>Half", "length", 1, 1)), Breach)
-    assert isinstance(proposed({"find": "x"}, Reply('<text name="seek">y</text>', "stop", 1, 1)), Breach)
+def test_a_line_of_the_users_own_that_sounds_like_a_farewell_stays():
+    old = "Here is what you do.\n\nLet me know is how you sign off."
+    new = old.replace("\n\n", "\n\nBe brief.\n\n")
+    assert proposed({"text": old}, Reply(new, "stop", 1, 1)) == {"text": new}
+
+
+@pytest.mark.parametrize(
+    ("reply", "kept"),
+    [
+        ('{"rule": "Be brief. Never sa', "Answer it.\n\nBe brief."),
+        ('{"text": "Answer it in a word. Never sa', "Answer it in a word."),
+        ('{"text": "Reply. Never sa', None),
+        ('{"rule": "Never sa', None),
+        ('{"ru', None),
+    ],
+)
+def test_a_cut_reflection_keeps_its_whole_sentences_unless_it_may_have_lost_the_end(reply, kept):
+    found = proposed({"text": "Answer it."}, Reply(reply, "length", 1, 1))
+    assert found == {"text": kept} if kept else found.name == "unfinished"
+
+
+def test_a_reflection_may_rewrite_a_tool_and_not_rename_it():
+    def reply(name):
+        return Reply(json.dumps({"rewrites": [{"name": name, "text": "y"}]}), "stop", 1, 1)
+
+    assert proposed({"find": "x", "read": "z"}, reply("find")) == {"find": "y", "read": "z"}
+    assert isinstance(proposed({"find": "x"}, reply("seek")), Breach)

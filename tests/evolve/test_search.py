@@ -1,5 +1,6 @@
 """GEPA's real engine, on tasks whose scores are known."""
 
+import json
 from pathlib import Path
 
 from strop.behaviour.runs import Run
@@ -15,6 +16,10 @@ from tests.evolve.scripts import case
 
 TRAIN = [case(f"train {n}", "Task", "x") for n in range(6)]
 VALIDATION = [case(f"validation {n}", "Task", "x") for n in range(20)]
+
+
+def rewrite(text):
+    return json.dumps({"text": text})
 
 
 def searched(llm, score, **settings):
@@ -38,7 +43,7 @@ def searched(llm, score, **settings):
 
 
 def test_refused_and_repeated_proposals_cost_no_rollouts_and_the_reason_goes_back(llm):
-    replies = iter(["start", "x" * 20_000, "<think>hmm", "The **Start**"])
+    replies = iter([rewrite("start"), rewrite("x" * 20_000), "<think>hmm", rewrite("The **Start**")])
     llm.script = lambda call: next(replies)
     search, made = searched(llm, lambda text, case: 0)
     assert search.dropped == {"near-duplicate": 2, "size": 1, "unfinished": 1}
@@ -48,14 +53,14 @@ def test_refused_and_repeated_proposals_cost_no_rollouts_and_the_reason_goes_bac
 
 
 def test_a_candidate_that_only_fits_the_training_examples_is_dropped_early(llm):
-    llm.script = lambda call: "Overfit."
+    llm.script = lambda call: rewrite("Overfit.")
     search, made = searched(llm, lambda text, case: (text == "Overfit.") == case.id.startswith("train"))
     assert search.leader() == {"text": "Start."}
     assert sum(text == "Overfit." and name.startswith("validation") for text, name in made) == 4
 
 
 def test_gains_build_on_each_other_within_the_budget(llm):
-    llm.script = lambda call: "Step " * len(llm.calls)
+    llm.script = lambda call: rewrite("Step " * len(llm.calls))
     search, made = searched(llm, lambda text, case: text.count("Step") / 100, calls=100)
     assert search.leader() == {"text": " ".join(["Step"] * len(llm.calls))}
     # Validating each in full would have left room for three.
@@ -64,7 +69,7 @@ def test_gains_build_on_each_other_within_the_budget(llm):
 
 
 def test_a_budget_in_tokens_or_seconds_stops_the_search(llm):
-    llm.script = lambda call: "Step " * len(llm.calls)
+    llm.script = lambda call: rewrite("Step " * len(llm.calls))
     for budget, reflections in [({"tokens": 250}, 1), ({"seconds": 1e-9}, 0)]:
         search, _ = searched(llm, lambda text, case: text.count("Step") / 100, **budget)
         assert search.reflector.calls == reflections
@@ -76,7 +81,7 @@ def test_an_answer_with_no_score_counts_neither_for_nor_against_a_text(llm):
             return 0.8
         return None if int(case.id.split()[1]) % 3 == 0 else 0.9
 
-    llm.script = lambda call: "Better."
+    llm.script = lambda call: rewrite("Better.")
     search, _ = searched(llm, score)
     assert search.leader() == {"text": "Better."}
     assert search.total(search.leader(), VALIDATION) == 1.3
@@ -85,3 +90,11 @@ def test_an_answer_with_no_score_counts_neither_for_nor_against_a_text(llm):
 def test_a_text_that_passes_everything_is_never_rewritten(llm):
     search, _ = searched(llm, lambda text, case: 1)
     assert (search.leader(), llm.calls) == ({"text": "Start."}, [])
+
+
+def test_most_proposals_add_a_rule_in_a_structure_and_every_third_is_a_rewrite(llm):
+    llm.script = lambda call: json.dumps({"rule": f"Step {len(llm.calls)}."})
+    search, _ = searched(llm, lambda text, case: text.count("Step") / 100, calls=80)
+    asked = [call.body["response_format"]["json_schema"]["schema"]["required"] for call in llm.calls]
+    assert asked[:3] == [["rule"], ["rule"], ["text"]]
+    assert search.leader()["text"].startswith("Start.\n\nStep 1.\n\nStep 2.")

@@ -128,7 +128,9 @@ class Case(BaseModel):
     messages: tuple[Message, ...] = ()
     """The conversation so far, with any system message."""
     options: dict[str, Any] = {}
-    """The request's own options, by OpenAI's names."""
+    """The request's own options, such as `temperature` or `response_format`."""
+    protocol: Literal["openai", "ollama"] = "openai"
+    """The API in whose words `options` are written."""
     category: Annotated[Text, AfterValidator(str.lower)] = "general"
     validator: Validator = Validator.model_construct(type="rubric")
     ground_truth: str = ""

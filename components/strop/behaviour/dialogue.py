@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from strop.behaviour.cases import Case
 from strop.behaviour.runs import Run
-from strop.llm import Call, ChatModel, Request, calls_in
+from strop.llm import Call, ChatModel, Request, calls_in, resent
 
 Use = Callable[[Call], str | None]
 """A call's result. None ends the run there."""
@@ -14,15 +14,7 @@ Use = Callable[[Call], str | None]
 def converse(model: ChatModel, case: Case, request: Request, turns: int, use: Use | None = None) -> Run:
     """`request` has what the case does not set itself. Without `use`, calls get the case's recorded results."""
     use, asked = use or playback(case), case.chat()
-    tools = [tool if "function" in tool else {"type": "function", "function": tool} for tool in case.tools]
-    options = dict(case.options)
-    request = replace(
-        request,
-        tools=tools or request.tools,
-        temperature=options.pop("temperature", request.temperature),
-        max_tokens=options.pop("max_tokens", request.max_tokens),
-        about=case.prompt,
-    )
+    request = _with_its_own(case, request)
     messages, tokens, seconds, unanswered = list(asked), 0, 0.0, False
     for _ in range(turns):
         reply = model.complete(replace(request, messages=list(messages)))
@@ -36,6 +28,16 @@ def converse(model: ChatModel, case: Case, request: Request, turns: int, use: Us
             break
     cut_off = reply.finish == "length" or (bool(reply.tool_calls) and not unanswered)
     return Run(reply.text, calls_in(messages[len(asked) :]), tokens, seconds, cut_off, asked=tuple(asked))
+
+
+def _with_its_own(case: Case, request: Request) -> Request:
+    """A case with options is a caller's request, which is sent again as it was."""
+    tools = [tool if "function" in tool else {"type": "function", "function": tool} for tool in case.tools]
+    if not case.options:
+        return replace(request, tools=tools, about=case.prompt)
+    body = case.options | ({"tools": tools} if tools else {})
+    again = resent(case.chat(), body, case.protocol, sample=request.sample, about=case.prompt)
+    return replace(again, cancelled=request.cancelled)
 
 
 def playback(case: Case) -> Use:

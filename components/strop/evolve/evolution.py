@@ -13,7 +13,7 @@ from strop.evolve.examples import sources
 from strop.evolve.examples.dataset import Dataset, split
 from strop.evolve.scorers import search_scorer
 from strop.evolve.search.constraints import Constraints
-from strop.evolve.search.race import Search
+from strop.evolve.search.race import Search, affordable
 from strop.evolve.search.rollouts import Metered, Rollouts, through_agent
 from strop.evolve.submission import diff, starting_point, submit_text
 from strop.evolve.targets.target import Target
@@ -129,8 +129,7 @@ def _search(
         rollouts = Rollouts(partial(target.answer, model, store.settings), scorer, model.concurrency)
     constraints = Constraints(target, store.settings, dataset.train, dataset.test)
     reflector = Metered(chat_model(chat, settings.reflection_model, store))
-    # A validation pass takes at most a sixth of the budget, unless that would leave it too small to tell.
-    return Search(constraints, dataset.validation[: max(10, settings.calls // 6)], rollouts, reflector, judge)
+    return Search(constraints, affordable(dataset.validation, settings.calls), rollouts, reflector, judge)
 
 
 def _announce(search: Search, test: int) -> None:

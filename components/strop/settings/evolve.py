@@ -28,7 +28,7 @@ class EvolveSettings(Section):
     """Stop searching after this many tokens, of all models together."""
     seconds: float | None = Field(None, gt=0)
     """Stop searching after this long."""
-    patience: int = Field(12, ge=1)
+    patience: int = Field(20, ge=1)
     """Stop after this many proposals in a row have led nowhere."""
     minibatch: int = Field(3, ge=1)
     """Training examples that each reflection sees."""
@@ -39,7 +39,7 @@ class EvolveSettings(Section):
     reflection_model: str | None = None
     """Rewrites the text, and writes synthetic tasks. Without it, `chat.model` does."""
     reflection_tokens: int | None = Field(None, ge=16)
-    """The longest reflection. Without it, `chat.max_tokens` more than the text takes. A cut one is refused."""
+    """The longest reflection. Without it, `chat.max_tokens` more than the text takes."""
     fitness: Literal["judge", "reward"] = "judge"
     """What steers the search on an example that has no validator. `scorer.by` takes the judge's place."""
     weights: RubricWeights = RubricWeights()
@@ -59,6 +59,8 @@ class EvolveSettings(Section):
     """The longest parameter description."""
     growth: float = Field(1.2, gt=0)
     """The largest system prompt or template, as a multiple of its present size."""
+    short_characters: int = Field(2000, ge=0)
+    """A system prompt or template may always grow to this size, whatever `growth` says."""
     similarity: float = Field(0.5, ge=0, le=1)
     """The least cosine between a text and its rewrite, by the configured embedder. 0 turns the check off."""
     test_command: str | None = None

@@ -15,12 +15,11 @@ import gepa
 from gepa.core.adapter import EvaluationBatch
 
 from strop.behaviour import Case
-from strop.evolve.search import reflection
 from strop.evolve.search.constraints import Breach
 from strop.evolve.search.race import Search
+from strop.evolve.search.reflection import reflect
 from strop.evolve.targets.target import Parts
 from strop.progress import progress
-from strop.store import key
 
 log = logging.getLogger(__name__)
 
@@ -108,9 +107,9 @@ class _Adapter:
         search, tried = self.search, [(row["case"], row["rollout"]) for row in dataset["tried"]]
         self.proposals, self.fruitless, self.idle = self.proposals + 1, self.fruitless + 1, 0
         try:
-            sample = key(search.settings.seed, self.proposals) % 2**31
-            asked = reflection.request(search.constraints, candidate, tried, self.refused, sample)
-            proposal = reflection.proposed(candidate, search.reflector.complete(asked))
+            proposal = reflect(
+                search.reflector, search.constraints, candidate, tried, self.refused, self.proposals
+            )
             self.refused = search.admit(proposal)
         except Exception as error:
             self.error = error

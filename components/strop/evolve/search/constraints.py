@@ -74,8 +74,11 @@ class Constraints:
             yield "it repeats words that only a test example holds"
 
     def _meaning(self, changed: Parts) -> Iterator[str]:
+        """A text that only adds to the starting one still says all that it did, however short that was."""
         least = self.settings.evolve.similarity
         for name, text in changed.items() if least else ():
+            if self.target.takes_rules and self.target.parts[name] in text:
+                continue
             both = [self.target.in_context(name, each) for each in (self.target.parts[name], text)]
             old, new = self._embedder.embed(both).astype(float)
             if not old @ new >= least:

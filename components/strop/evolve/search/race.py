@@ -102,3 +102,8 @@ class Search:
 
     def _training_lead(self, parts: Parts) -> float:
         return sum(self.rollouts.gaps(parts, self.seed, self.constraints.train))
+
+
+def affordable(validation: Sequence[Case], calls: int) -> Sequence[Case]:
+    """A validation pass takes at most a sixth of the budget, unless that would leave it too small to tell."""
+    return validation[: max(10, calls // 6)]

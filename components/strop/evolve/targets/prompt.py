@@ -23,6 +23,7 @@ class Heading(NamedTuple):
 
 class SystemPrompt(Target):
     kind = "prompt"
+    takes_rules = True
 
     def locate(self) -> dict[str, Span]:
         front = FRONT_MATTER.match(self.source)

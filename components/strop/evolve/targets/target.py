@@ -43,6 +43,8 @@ class Target(ABC):
     size_unit: ClassVar[str] = "characters"
     reflection: ClassVar[str] = "evolve/reflect"
     """The prompt that asks for a rewrite."""
+    takes_rules: ClassVar[bool] = False
+    """Whether a sentence can be added at its end."""
 
     def __post_init__(self) -> None:
         self.spans = self.locate()
@@ -127,13 +129,17 @@ class Target(ABC):
         """Refuse settings under which this kind cannot be evolved."""
         return
 
+    def around(self) -> str:
+        """What the reflection model must know of the rest of the file."""
+        return self.text({WHOLE: "[the text goes here]"}) if self.section else ""
+
     def size(self, part: str) -> int:
         return len(part)
 
     def room(self, name: str, limits: EvolveSettings) -> int:
         """The largest `size` of a part."""
         whole = len(self.text(self.parts))
-        return int(whole * limits.growth) - (whole - len(self.parts[name]))
+        return max(int(whole * limits.growth), limits.short_characters) - (whole - len(self.parts[name]))
 
     def faults(self, name: str, part: str) -> Iterator[str]:
         """What a rewrite of a part breaks."""

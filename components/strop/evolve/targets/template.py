@@ -17,6 +17,7 @@ from strop_prompts import ENVIRONMENT
 
 class SharpeningTemplate(SystemPrompt):
     kind = "template"
+    takes_rules = False
 
     def locate(self) -> dict[str, Span]:
         try:
@@ -31,7 +32,7 @@ class SharpeningTemplate(SystemPrompt):
         from strop.sharpen import final_answer, rewrite_request
 
         temperature = settings.evolve.temperature
-        plain = model.complete(Request(case.chat(), temperature=temperature))
+        plain = model.complete(Request(case.chat(), temperature=temperature, about=case.prompt))
         request = rewrite_request(self.text(parts), case.prompt, plain.text, settings.goal)
         run = one_reply(model, replace(request, temperature=temperature))
         return replace(run, answer=final_answer(run.answer), asked=tuple(case.chat()))
