@@ -10,7 +10,7 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import FlowRun
 from prefect.runtime import flow_run
-from prefect.states import Completed
+from prefect.states import Completed, State
 
 from strop.release import outcomes, wording
 from strop.release.outcomes import Outcome
@@ -70,6 +70,6 @@ def _show(flow: Any, flow_run: FlowRun, state: Any) -> None:
     """A flow that returned the state itself could not also return its result."""
     if found := _unshown.pop(flow_run.id, None):
         found.sort(key=lambda outcome: [*URGENT, outcome.name].index(outcome.name))
-        named = Completed(name=found[0].name, message=" ".join(outcome.message for outcome in found))
+        named: State = Completed(name=found[0].name, message=" ".join(outcome.message for outcome in found))
         with get_client(sync_client=True) as client:
             client.set_flow_run_state(flow_run.id, named, force=True)

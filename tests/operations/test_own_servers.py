@@ -1,5 +1,6 @@
 """One home on a user's own Postgres, MLflow and Prefect, shared by these tests in order."""
 
+import html
 import json
 import os
 from contextlib import suppress
@@ -75,7 +76,7 @@ def report(prefect, run, key):
     (artifact,) = prefect.read_artifacts(
         artifact_filter=filters.ArtifactFilter(flow_run_id={"any_": [run.id]}, key={"any_": [key]})
     )
-    return artifact.data.replace("\\", "")
+    return artifact.data
 
 
 def waiting(store, prefect, proposal):
@@ -127,11 +128,11 @@ def test_a_proposal_reads_the_same_in_both_uis_and_a_confirmed_answer_outlives_i
     decisions.reconcile(home)
     run = waiting(home, prefect, proposal)
 
-    form = json.loads(prefect.read_flow_run_input(run.id, "suspended-decision-description")).replace("\\", "")
+    form = json.loads(prefect.read_flow_run_input(run.id, "suspended-decision-description"))
     entry = tracking.connect(home).get_model_version(f"strop.default.{name}", "1")
-    for shown in (form, entry.description.replace("\\", "")):
+    for shown in (form, entry.description):
         assert wording.sentence(ledger.proposal(home, proposal)) in shown
-        assert "+50.0 [+36.1, +63.9]" in shown
+        assert "+50.0 [+36.1, +63.9]" in html.unescape(shown)
         assert f"/proposals/{proposal})" in shown
     assert f"{os.environ['MLFLOW_TRACKING_URI']}/#/compare-runs" in form
 

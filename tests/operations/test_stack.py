@@ -225,10 +225,11 @@ def test_the_scheduler_fires_the_nightly_retraining(stack):
     run = eventually(lambda: runs("COMPLETED", "FAILED", "CRASHED"))[0]
 
     assert (run["state_name"], run["auto_scheduled"], run["created_by"]["id"]) == (
-        "Completed",
+        "Skipped",
         True,
         schedule["id"],
     )
+    assert "no pairs or thumbs" in run["state"]["message"]
     assert stack.store.query("select finished from schedules where name = 'retraining'") == [
         {"finished": True}
     ]

@@ -54,7 +54,7 @@ def test_the_comparison_holds_only_the_gates_figures_for_both_sides(store):
     assert runs[0].data.metrics["lead_low"] == attempt.verdict.lead.low
     made = client.get_run(assets.version(store, "policy", 2).run_id).data
     assert (made.metrics["_gate_lead"], made.metrics["_gate_incumbent"]) == (0.25, 0.7)
-    description = made.tags["mlflow.note.content"].replace("\\", "")
+    description = made.tags["mlflow.note.content"]
     assert wording.sentence(ledger.proposal(store, 2)) in description
     assert path in description
     assert "/proposals/2" in description

@@ -76,5 +76,5 @@ def page_url(settings: Settings, proposal: int) -> str:
 
 
 def _literal(text: str) -> str:
-    """Text that Markdown shows as it is."""
-    return re.sub(r"([^\w\s]|_)", r"\\\1", " ".join(text.split()))
+    """Text that Markdown shows as it is. MLflow would print most backslashes, so it uses character references."""
+    return re.sub(r"[\\`*_\[\]<>&|~$]", lambda mark: f"&#{ord(mark[0])};", " ".join(text.split()))

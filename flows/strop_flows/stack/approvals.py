@@ -91,14 +91,14 @@ def _ending(store: Store, run: FlowRun, status: str | None) -> State | None:
     """The state in which to end a run, if it should end."""
     age = datetime.now(UTC) - run.state.timestamp if run.state else timedelta()
     if run.state_type in (StateType.PENDING, StateType.RUNNING):
-        lost = Cancelled(name="Lost", message="Its process died. A pending proposal gets another run.")
+        lost: State = Cancelled(name="Lost", message="Its process died. A pending proposal gets another run.")
         return lost if age > STUCK else None
     if status is None:
         return Cancelled(name="Gone", message="The ledger has no such proposal.")
     if status != "pending":
         outcome = approval.decided(store, run.parameters["proposal"])
         return Cancelled(name=outcome.name, message=outcome.message)
-    renewed = Cancelled(
+    renewed: State = Cancelled(
         name="Renewed", message="A newer run waits in its place, where the dashboard shows it."
     )
     return renewed if run.state_type == StateType.PAUSED and age > SHOWN else None
