@@ -222,7 +222,10 @@ def test_the_scheduler_fires_the_nightly_retraining(stack):
     stack.prefect(f"/deployments/{nightly}/resume_deployment", {})
     eventually(lambda: runs("PENDING", "RUNNING"))
     stack.prefect(f"/deployments/{nightly}/pause_deployment", {})
-    run = eventually(lambda: runs("COMPLETED", "FAILED", "CRASHED"))[0]
+    # A run completes, and is then named for its outcome.
+    run = eventually(
+        lambda: [run for run in runs("COMPLETED", "FAILED", "CRASHED") if run["state_name"] != "Completed"]
+    )[0]
 
     assert (run["state_name"], run["auto_scheduled"], run["created_by"]["id"]) == (
         "Skipped",
