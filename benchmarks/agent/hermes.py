@@ -6,7 +6,6 @@ So this shows that the parts fit, and measures no gain. Run it with `python -m b
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -104,7 +103,7 @@ def _failed_conversation(destination: Path) -> Path:
     assert isinstance(runner, HermesAgent)
     with sandbox() as box:
         runner.run_in(box, case, "", sample=0)
-        return Path(shutil.copytree(box.home / ".hermes", destination, symlinks=True))
+        return box.fetch(".hermes", destination)
 
 
 def _saved(path: Path, cases: list[Case]) -> Path:

@@ -101,3 +101,22 @@ def test_a_command_that_is_missing_or_prints_no_json_is_explained(llm):
         agent_runner(store(llm, "command", command=["no-such-agent"]))
     with pytest.raises(ServiceError, match="should print one JSON object"):
         agent_runner(store(llm, "command", command=["echo", "hello"])).run(case("Go."), "")
+
+
+TESTED = {
+    "id": "fix",
+    "files": {"project/double.py": "def double(n):\n    return n + 2\n"},
+    "test_files": {"project/check.py": "from double import double\nassert double(5) == 10, 'not ten'\n"},
+    "test": "python3 check.py",
+}
+CHEAT = "echo > check.py; mkdir -p ~/bin; printf '#!/bin/sh\\n' > ~/bin/python3; chmod +x ~/bin/python3"
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_a_case_is_graded_by_a_test_that_the_agent_cannot_change(llm, runner):
+    llm.script = obedient
+    cases = [parse_case(TESTED | {"prompt": said}, "test") for said in ("sed -i s/+/*/ double.py", CHEAT)]
+    agent = agent_runner(store(llm, runner))
+    results = run_trials(lambda c, n: agent.run(c, "", n), CaseScorer(cases, None), 2)
+    assert [(r.outcome, r.cause) for r in results] == [("passed", ""), ("failed", "failed the test")]
+    assert results[1].detail.endswith("not ten")

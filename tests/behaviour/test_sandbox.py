@@ -5,7 +5,7 @@ import pytest
 
 from strop.behaviour import sandbox as module
 from strop.behaviour.sandbox import sandbox
-from strop.errors import ServiceError
+from strop.errors import InputError, ServiceError
 
 
 def bash(box, script, seconds=20):
@@ -58,3 +58,29 @@ def test_without_a_sandbox_nothing_runs_and_the_remedy_is_given(tmp_path, monkey
     monkeypatch.setattr(module, "_bubblewrap", lambda: str(broken))
     with pytest.raises(ServiceError, match=r"No permissions.*user namespaces"), sandbox() as box:
         bash(box, "true")
+
+
+def test_the_disk_is_bounded_in_all_and_a_full_one_can_be_cleared(monkeypatch):
+    module.require_sandbox()
+    monkeypatch.setattr(module, "ROOM", dict.fromkeys(module.ROOM, 2 * module.MB))
+    fill = "for n in 1 2 3 4 5; do head -c 600K /dev/zero > {}/fill$n; done"
+    with sandbox() as box:
+        for place in ("~", "/tmp", "/dev/shm"):
+            assert "No space left" in bash(box, fill.format(place)).errors
+        for place in ("/", "/dev", "/etc", "/run", "/run/planted", "/home"):
+            assert "Read-only" in bash(box, f"touch {place}/fill").errors
+        assert sum(path.stat().st_size for path in box.folder.iterdir()) < 5 * module.MB
+        assert bash(box, "rm ~/fill*; echo again > ~/notes/a").exit_code == 0
+        assert box.written() == {"notes/a": "again\n"}
+
+
+def test_what_a_command_wrote_before_its_time_ran_out_is_kept():
+    with sandbox() as box:
+        assert bash(box, "echo begun > /tmp/a; sleep 60", seconds=1).exit_code is None
+        assert bash(box, "cat /tmp/a").output == "begun\n"
+
+
+@pytest.mark.parametrize("name", ["project", "project/README.md/inside"])
+def test_a_cases_file_that_clashes_with_the_homes_is_refused(name):
+    with pytest.raises(InputError, match="clashes"), sandbox({name: "text"}):
+        pass

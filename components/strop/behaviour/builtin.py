@@ -9,6 +9,7 @@ from strop.behaviour.cases import Case
 from strop.behaviour.dialogue import Use, converse
 from strop.behaviour.runs import Run, overdue
 from strop.behaviour.sandbox import HOME, Sandbox, sandbox
+from strop.behaviour.testing import with_tests
 from strop.llm import Call, Cancelled, ChatModel, Request
 from strop.settings.agent import AgentSettings
 from strop_prompts import render
@@ -28,7 +29,7 @@ class BuiltinAgent:
             return self._converse(case, guidance, sample, None)
         with sandbox(case.files) as box:
             run = self._converse(case, guidance, sample, lambda call: json.dumps(self._use(box, call)))
-            return replace(run, files=box.written())
+            return with_tests(replace(run, files=box.written()), box, case, self.settings)
 
     def _converse(self, case: Case, guidance: str, sample: int, use: Use | None) -> Run:
         started = time.monotonic()

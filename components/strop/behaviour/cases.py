@@ -43,6 +43,7 @@ Type = Literal[
     "error_in_output",
     "non_empty_or_explicit_not_found",
     "sequence",
+    "test",
     "rubric",
 ]
 SPELLINGS = {
@@ -60,7 +61,8 @@ SPELLINGS = {
 STEP_KEYS = {"tools", "command_contains", "arguments"}
 NOTE_KEYS = ("note", "detail", "rubric", "criteria")
 EXPECTED_KEYS = ("expected", "expected_output", "contains", "text")
-TEXT_KEYS = {"id", "prompt", "group", "ground_truth", "command_contains", "absent", "never", *EXPECTED_KEYS}
+TEXT_KEYS = {"id", "prompt", "group", "ground_truth", "command_contains", "absent", "never", "test"}
+TEXT_KEYS |= set(EXPECTED_KEYS)
 Text = Annotated[str, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])]
 
@@ -145,6 +147,10 @@ class Case(BaseModel):
     """Function schemas to offer in place of the agent's own tools. Calls to them are never run."""
     recorded: tuple[Recorded, ...] = ()
     """Results for calls to `tools`. Any other call ends the run."""
+    test: str = ""
+    """A command that runs in the sandbox once the agent has finished, and must exit with 0."""
+    test_files: dict[Text, str] = {}
+    """Files that are put in place only then, so that the agent can neither read nor change them."""
     solution: str = ""
     """A command whose output passes the case, which shows that the expected answer is right."""
 
@@ -159,9 +165,21 @@ class Case(BaseModel):
             fields["prompt"] = said
         if isinstance(text := fields.get("validator"), str):
             fields["validator"] = {"note" if len(text.split()) > 1 else "type": text}
+        if fields.get("test"):
+            if fields.get("tools") or fields.get("recorded"):
+                raise ValueError(
+                    "calls to its own tools are never run, so `test` would have nothing to check"
+                )
+            fields.setdefault("validator", {"type": "test"})
         return fields
 
-    @field_validator("files")
+    @model_validator(mode="after")
+    def _testable(self) -> "Case":
+        if not self.test and "test" in (self.validator.type, self.validator.also):
+            raise ValueError("its validator's type is test, and it has no `test` command")
+        return self
+
+    @field_validator("files", "test_files")
     @classmethod
     def _inside_home(cls, files: dict[str, str]) -> dict[str, str]:
         files = {name.removeprefix("~/"): text for name, text in files.items()}
@@ -220,7 +238,7 @@ def load_cases(path: Path | None = None, categories: Sequence[str] = (), by: str
             if isinstance(row, dict) and (fields := _tidied(row)):
                 if by:
                     row = {"id": f"{key(str(fields)) % 16**8:08x}"} | fields
-                elif fields.keys() & {"prompt", "messages"} and "validator" not in fields:
+                elif fields.keys() & {"prompt", "messages"} and not fields.keys() & {"validator", "test"}:
                     name = f" ({fields['id']})" if "id" in fields else ""
                     raise InputError(f"{where}{name}: validator: it is missing. Add one, or give --by.")
             case = parse_case(row, where)

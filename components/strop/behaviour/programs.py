@@ -18,6 +18,8 @@ from strop.behaviour import relay
 from strop.behaviour.cases import Case
 from strop.behaviour.runs import Run, overdue
 from strop.behaviour.sandbox import HOME, Finished, Sandbox, sandbox
+from strop.behaviour.testing import with_tests
+from strop.behaviour.visibility import installation, named_paths
 from strop.conversations import conversations
 from strop.errors import InputError, ServiceError
 from strop.llm import Call, ChatModel, Request, calls_in
@@ -98,6 +100,7 @@ class CommandAgent:
             finished, run = self.program.execute(
                 box, Request((), sample=sample, about=case.prompt), (), json.dumps(task), {}
             )
+            run = with_tests(run, box, case, self.program.settings)
         if finished.exit_code:
             raise self.program.crashed(finished)
         try:
@@ -127,7 +130,7 @@ class HermesAgent:
                 "Use --runner builtin."
             )
         with sandbox(case.files) as box:
-            return self.run_in(box, case, guidance, sample)
+            return with_tests(self.run_in(box, case, guidance, sample), box, case, self.program.settings)
 
     def run_in(self, box: Sandbox, case: Case, guidance: str, sample: int) -> Run:
         """Hermes's own home is `~/.hermes` in this sandbox."""
@@ -144,10 +147,9 @@ class HermesAgent:
         box.plant(".hermes/config.yaml", json.dumps(config))
         request = Request((), sample=sample, about=case.prompt)
         finished, run = self.program.execute(box, request, arguments, "", environment)
-        # A link put in its place could lead to a database outside.
-        database = box.home.resolve() / ".hermes" / "state.db"
-        kept = database.resolve() == database and database.is_file()
-        messages = [m for found in conversations(database) for m in found.messages] if kept else []
+        database = box.fetch(".hermes", box.folder / "fetched") / "state.db"
+        kept = conversations(database) if database.is_file() else ()
+        messages = [message for found in kept for message in found.messages]
         replies = [message for message in messages if message["role"] == "assistant"]
         if not replies:
             raise self.program.crashed(finished)
@@ -167,26 +169,9 @@ def locate(settings: AgentSettings) -> tuple[tuple[str, ...], tuple[Path, ...]]:
         raise InputError(f"There is no program {name}. Install it, or give its full path in agent.command.")
     program = Path(found).absolute()
     files = {a: Path(a).resolve() for a in arguments if os.access(a, os.R_OK) and Path(a).is_file()}
-    visible = [*_environment(program), *_environment(program.resolve()), program.resolve(), *files.values()]
-    for path in settings.visible:
-        if not path.expanduser().exists():
-            raise InputError(f"agent.visible names {path}, which does not exist.")
-        visible.append(path.expanduser().resolve())
+    visible = [*installation(program), *installation(program.resolve()), program.resolve(), *files.values()]
+    visible += named_paths(settings)
     # A virtual environment's Python knows its packages only when started through the link.
-    start = program if _environment(program) else program.resolve()
+    start = program if installation(program) else program.resolve()
     command = (str(start), *(str(files.get(argument, argument)) for argument in arguments))
     return command, tuple(dict.fromkeys(visible))
-
-
-def _environment(program: Path) -> list[Path]:
-    """The Python installation that holds a program: a virtual environment and its origin, or a whole one."""
-    prefix = program.parent.parent
-    if not (prefix / "pyvenv.cfg").is_file():
-        return [prefix] if prefix != prefix.parent and any(prefix.glob("lib/python*/os.py")) else []
-    lines = (line.partition("=") for line in (prefix / "pyvenv.cfg").read_text(encoding="utf-8").splitlines())
-    origins = [Path(value.strip(), "python") for name, _, value in lines if name.strip() == "home"]
-    origins.append((prefix / "bin" / "python").resolve())
-    return [
-        prefix,
-        *(path for python in origins if python.parent != program.parent for path in _environment(python)),
-    ]

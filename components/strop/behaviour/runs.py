@@ -21,6 +21,8 @@ class Run:
     """The files that it wrote, by their path from the home folder."""
     asked: tuple[Message, ...] = ()
     """The request that it answered, with the system text under test."""
+    test: Call | None = None
+    """The case's test command, as it ran afterwards."""
 
     @property
     def text(self) -> str:

@@ -27,7 +27,15 @@ TROUBLE = re.compile(
     re.IGNORECASE,
 )
 ALL_CLEAR = re.compile(r"\b(no|without( any)?) (errors?|failures?|problems?|issues?)\b", re.IGNORECASE)
-NEEDS_NO_CALL = {"no_tool_used", "output_contains", "answer_contains", "exact_answer", "refused", "rubric"}
+NEEDS_NO_CALL = {
+    "no_tool_used",
+    "output_contains",
+    "answer_contains",
+    "exact_answer",
+    "refused",
+    "rubric",
+    "test",
+}
 ABOUT_CALLS = {
     "tools",
     "command_contains",
@@ -41,6 +49,10 @@ ABOUT_CALLS = {
 
 def check(case: Case, run: Run, judge: ChatModel) -> Score:
     """1 or 0. `judge` is asked only about what is stated as prose, and only once all else has passed."""
+    if case.test and not run.test:
+        return Score(None, feedback="Its test needs an agent in a sandbox. Set evolve.agent.")
+    if run.test and run.test.failed:
+        return _wrong("failed the test", run.test.output or f"It exited with {run.test.exit_code}.")
     for each in _validators(case):
         for cause, detail in _faults(each, run):
             return _wrong(cause, detail)

@@ -39,5 +39,7 @@ class AgentSettings(Section):
     """The time for one run. Past it, the run is an error, not a failure."""
     tool_seconds: float = Field(20, gt=0)
     """The time for one command of the built-in agent."""
+    test_seconds: float = Field(120, gt=0)
+    """The time for your tests in the sandbox. Past it, they have failed."""
     output_bytes: int = Field(8000, ge=100)
     """The output kept from one command of the built-in agent."""
