@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from strop.conversations.formats.messages import transcript
+from strop.conversations.formats.transcripts import transcript
 from strop.errors import InputError
 from strop.evolve.examples.dataset import split
 from strop.evolve.examples.sources import golden, mined
@@ -41,7 +41,7 @@ def test_each_golden_row_gets_the_strictest_check_that_it_allows(tmp_path):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ({"expected": "x"}, "no `prompt`"),
+        ({"expected": "x"}, "no prompt"),
         ({"prompt": "x", "tool": "grep"}, "no tool named grep"),
         ({"prompt": "x", "validator": "vibes"}, "not a type of validator"),
     ],

@@ -1,4 +1,4 @@
-from strop.conversations.formats.messages import transcript
+from strop.conversations.formats.transcripts import transcript
 from strop.llm.chat import Reply
 from strop.llm.messages import Call, attachments
 from strop.llm.replay import REPLY

@@ -73,5 +73,5 @@ def test_a_bad_row_is_set_aside_by_its_number_and_the_rest_are_read(tmp_path):
 
 
 def test_another_kind_of_file_is_refused_by_name(tmp_path):
-    with pytest.raises(InputError, match=r"pairs.jsonl, row 1: it has no `messages`"):
-        read(write_lines(tmp_path / "pairs.jsonl", [{"prompt": "x"}]))
+    with pytest.raises(InputError, match=r"pairs.jsonl, row 1: it has no output"):
+        list(read(write_lines(tmp_path / "pairs.jsonl", [{"prompt": "x"}])))

@@ -1,6 +1,6 @@
 import pytest
 
-from strop.conversations.formats.messages import transcript
+from strop.conversations.formats.transcripts import transcript
 from strop.mining import signals
 from strop.mining.corrections import corrected_pairs
 from tests.mining.chats import BROKEN, FINE, agent, call, user

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import psycopg
 
-from strop.conversations.formats.rows import UNRATED_ELO
+from strop.conversations.formats.marks import UNRATED_ELO
 from strop.conversations.records import Output, Prompt, Record
 from strop.errors import InputError
 

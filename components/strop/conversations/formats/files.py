@@ -1,14 +1,16 @@
-"""Rows from JSON Lines, JSON, CSV, Parquet and spreadsheet files, one at a time."""
+"""Rows from JSON Lines, JSON, CSV, Parquet and spreadsheet files, compressed or not, one at a time."""
 
 import csv
+import io
 import json
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, BinaryIO, NamedTuple, TextIO
 
 from strop.errors import InputError
 
@@ -16,7 +18,11 @@ MAX_ROW = 8_000_000
 MAX_WHOLE_FILE = 256 * 2**20
 MAX_CELLS = 10_000_000
 HEADER_WITHIN = 30
+STREAMED_FROM = 32 * 2**20
 COMMON_COLUMNS = ("prompt", "output")
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx", ".xls", ".ods")
+CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
+WRAPPERS = ("data", "items", "rows", "records", "results", "examples")
 
 
 class Unreadable(NamedTuple):
@@ -25,7 +31,15 @@ class Unreadable(NamedTuple):
     reason: str
 
 
+class Typed(float):
+    """A decimal that Python would spell another way, such as 1.50. It may be an answer."""
+
+    typed: str
+
+
 Scanned = Iterator[tuple[int, dict[str, Any] | Unreadable]]
+Watch = Callable[[BinaryIO], None]
+"""Is given the open file, to tell how much of it has been read."""
 
 
 @lru_cache(maxsize=1024)
@@ -42,22 +56,26 @@ def read_rows(path: Path, columns: Collection[str] = COMMON_COLUMNS) -> Iterator
         yield number, row
 
 
-def scan_rows(path: Path, columns: Collection[str], decimals: Callable[[str], Any] = float) -> Scanned:
+def kind_of(path: Path) -> str:
+    """`.jsonl` for both `a.jsonl` and `a.JSONL.gz`."""
+    return (Path(path.stem) if path.suffix.lower() in CODECS else path).suffix.lower()
+
+
+def scan_rows(path: Path, columns: Collection[str], watch: Watch = lambda _: None) -> Scanned:
     """Rows numbered as an editor shows them. A table's header is the row that names most of `columns`."""
-    decoder = json.JSONDecoder(parse_float=decimals)
     try:
-        match path.suffix.lower():
+        match kind_of(path):
             case ".parquet":
-                yield from _parquet(path)
+                yield from _parquet(path, watch)
             case ".xlsx" | ".xls" | ".ods":
                 yield from _sheets(path, columns)
             case ".csv" | ".tsv":
-                with path.open(encoding="utf-8-sig", newline="") as file:
+                with _opened(path, watch, newline="") as file:
                     yield from _csv(path, file, columns)
             case ".json":
-                yield from _json(path, decoder)
+                yield from _json(path, watch)
             case ".jsonl" | ".ndjson":
-                yield from _json_lines(path, decoder)
+                yield from _json_lines(path, watch)
             case _:
                 path.stat()
                 raise InputError(f"{path}: expected a .jsonl, .json, .csv, .tsv, .parquet or .xlsx file.")
@@ -67,6 +85,29 @@ def scan_rows(path: Path, columns: Collection[str], decimals: Callable[[str], An
         raise InputError(f"{path}: {error.strerror or error}.") from error
 
 
+@contextmanager
+def _opened(path: Path, watch: Watch, newline: str | None = None) -> Iterator[TextIO]:
+    with path.open("rb") as raw:
+        watch(raw)
+        stream: Any = raw
+        if codec := CODECS.get(path.suffix.lower()):
+            import pyarrow
+
+            stream = pyarrow.CompressedInputStream(raw, codec)
+        with io.TextIOWrapper(stream, "utf-8-sig", newline=newline) as file:
+            yield file
+
+
+def _decimal(typed: str) -> float:
+    if repr(value := float(typed)) != typed:
+        value = Typed(typed)
+        value.typed = typed
+    return value
+
+
+DECODER = json.JSONDecoder(parse_float=_decimal)
+
+
 def _lines(path: Path, file: TextIO) -> Iterator[str]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_ROW + 1), ""), 1):
         if len(line) > MAX_ROW:
@@ -74,47 +115,104 @@ def _lines(path: Path, file: TextIO) -> Iterator[str]:
         yield line
 
 
-def _json_lines(path: Path, decoder: json.JSONDecoder) -> Scanned:
-    with path.open(encoding="utf-8-sig") as file:
+def _json_lines(path: Path, watch: Watch) -> Scanned:
+    with _opened(path, watch) as file:
         for number, line in enumerate(_lines(path, file), 1):
+            if number == 1 and line.strip() in ("[", "{"):
+                yield from _json(path, watch)
+                return
             try:
                 if not line.isspace():
-                    yield number, _object(decoder.decode(line))
+                    yield number, _object(DECODER.decode(line))
             except ValueError as error:
-                yield number, Unreadable(f"it is not valid JSON ({getattr(error, 'msg', error)})")
+                yield number, Unreadable(f"it is not valid JSON ({_cause(error)})")
             except RecursionError:
                 yield number, Unreadable("it is nested too deeply")
 
 
-def _json(path: Path, decoder: json.JSONDecoder) -> Scanned:
-    _check_size(path)
-    try:
-        document = decoder.decode(path.read_text(encoding="utf-8-sig"))
-    except json.JSONDecodeError as error:
-        if error.msg != "Extra data":
-            raise InputError(f"{path}, line {error.lineno}: it is not valid JSON ({error.msg}).") from error
-        yield from _json_lines(path, decoder)
-        return
-    except RecursionError as error:
-        raise InputError(f"{path} is nested too deeply.") from error
-    if isinstance(document, dict) and len(document) == 1:
-        (document,) = (value if isinstance(value, list) else document for value in document.values())
-    yield from enumerate(map(_object, document if isinstance(document, list) else [document]), 1)
+def _json(path: Path, watch: Watch) -> Scanned:
+    with _opened(path, watch) as file:
+        whole = file.read(STREAMED_FROM)
+        if re.match(r"\s*\{.*\}\s*\n\s*\{", whole) and kind_of(path) == ".json":
+            yield from _json_lines(path, watch)
+            return
+        if len(whole) == STREAMED_FROM and re.match(r"\s*\[", whole):
+            yield from _long_list(path, watch)
+            return
+        whole += file.read(MAX_WHOLE_FILE)
+    _check_size(path, len(whole))
+    yield from enumerate((_object(row) for each in _documents(path, whole) for row in _rows_in(each)), 1)
+
+
+def _documents(path: Path, whole: str) -> Iterator[Any]:
+    """A program that prints its log writes one document after another."""
+    at, more = 0, re.compile(r"\S")
+    while found := more.search(whole, at):
+        try:
+            document, at = DECODER.raw_decode(whole, found.start())
+        except ValueError as error:
+            where = f"{path}, line {error.lineno}" if isinstance(error, json.JSONDecodeError) else path
+            raise InputError(f"{where}: it is not valid JSON ({_cause(error)}).") from error
+        except RecursionError as error:
+            raise InputError(f"{path} is nested too deeply.") from error
+        yield document
+
+
+def _long_list(path: Path, watch: Watch) -> Scanned:
+    import ijson
+
+    with _opened(path, watch) as file:
+        try:
+            yield from enumerate(map(_object, ijson.items(_Bytes(file), "item", use_float=True)), 1)
+        except ijson.JSONError as error:
+            raise InputError(f"{path} is not valid JSON ({str(error).splitlines()[0]}).") from error
+
+
+class _Bytes(NamedTuple):
+    """Text as ijson reads it, without its byte-order mark."""
+
+    file: TextIO
+
+    def read(self, size: int) -> bytes:
+        return self.file.read(size).encode()
+
+
+def _cause(error: ValueError) -> str:
+    return getattr(error, "msg", "a number has too many digits")
+
+
+def _rows_in(document: Any) -> Iterable[Any]:
+    """A list, an object around one, or a data frame saved by columns."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    values = list(document.values())
+    for name, value in document.items():
+        listed = isinstance(value, list) and all(isinstance(item, dict) for item in value)
+        if listed and (len(values) == 1 or (value and name.lower() in WRAPPERS)):
+            return list(value)
+    alike = len(values) > 1 and all(isinstance(v, dict) and v.keys() == values[0].keys() for v in values)
+    if alike and all(index.isdecimal() for index in values[0]):
+        return ({name: column[index] for name, column in document.items()} for index in values[0])
+    return [document]
 
 
 def _object(value: Any) -> dict[str, Any] | Unreadable:
+    if isinstance(value, list) and value and all(isinstance(m, dict) and "role" in m for m in value):
+        return {"messages": value}
     if not isinstance(value, dict):
         return Unreadable("it is not an object with named fields")
     return {column_name(name): cell for name, cell in value.items()}
 
 
-def _parquet(path: Path) -> Scanned:
+def _parquet(path: Path, watch: Watch) -> Scanned:
     import pyarrow
     from pyarrow.parquet import ParquetFile
 
     try:
-        batches = ParquetFile(path).iter_batches(2000)
-        yield from enumerate((_object(row) for batch in batches for row in batch.to_pylist()), 1)
+        with path.open("rb") as raw:
+            watch(raw)
+            batches = ParquetFile(raw).iter_batches(2000)
+            yield from enumerate((_object(row) for batch in batches for row in batch.to_pylist()), 1)
     except pyarrow.ArrowInvalid as error:
         raise InputError(f"{path} is not a readable Parquet file: {error}") from error
 
@@ -141,7 +239,7 @@ def _csv(path: Path, file: TextIO, columns: Collection[str]) -> Scanned:
 def _sheets(path: Path, columns: Collection[str]) -> Scanned:
     from python_calamine import CalamineError, CalamineWorkbook
 
-    _check_size(path)
+    _check_size(path, path.stat().st_size)
     try:
         book = CalamineWorkbook.from_path(path)
         sheets = {
@@ -200,6 +298,6 @@ def _named(row: Sequence[Any], columns: Collection[str]) -> int:
     return len({column_name(cell) for cell in row if isinstance(cell, str) and len(cell) < 99} & set(columns))
 
 
-def _check_size(path: Path) -> None:
-    if path.stat().st_size > MAX_WHOLE_FILE:
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_WHOLE_FILE:
         raise InputError(f"{path} is over {MAX_WHOLE_FILE >> 20} MB. Save it as JSON Lines, CSV or Parquet.")

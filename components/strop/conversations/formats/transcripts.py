@@ -1,162 +1,103 @@
-"""Find and read transcripts: Hermes's database, Claude Code logs, OpenAI messages and ShareGPT."""
+"""A file's conversations as mining reads them."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from strop.conversations.formats.files import Scanned, Unreadable, scan_rows
-from strop.conversations.formats.hermes import conversations
-from strop.conversations.formats.messages import transcript
-from strop.conversations.transcript import Transcript
-from strop.errors import InputError
-from strop.llm import content_text
+from strop.conversations.formats.entry import Entry, SetAside
+from strop.conversations.formats.hermes import error_log
+from strop.conversations.formats.messages import read_messages
+from strop.conversations.formats.reading import DATABASES, scan_entries
+from strop.conversations.formats.reading import files_in as files_in
+from strop.conversations.transcript import Transcript, Turn
+from strop.llm import Message, calls_in, content_text
 
-SUFFIXES = (".db", ".sqlite", ".jsonl", ".ndjson", ".json")
-MESSAGE_KEYS = ("messages", "conversations", "conversation")
-NAME_KEYS = ("id", "session_id", "conversation_id")
-LOGGED_ERROR = re.compile(r"^[\d:, -]*(?:ERROR|CRITICAL) (.+)", re.M)
-# A file that shows no conversation in this many rows is something else.
-ROWS_TO_TELL = 200
-
-
-@dataclass(frozen=True)
-class SetAside:
-    source: str
-    reason: str
-
-
-Read = Iterator[Transcript | SetAside]
-
-
-def files_in(path: Path) -> list[Path]:
-    """The files under a folder that may hold transcripts. A Hermes home's are all in its database."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
-    if not path.is_dir():
-        return [path]
-    if (path / "state.db").is_file():
-        return [path / "state.db"]
-    try:
-        inside = sorted(path.iterdir())
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    return [
-        file
-        for each in inside
-        if (each.is_file() and each.suffix.lower() in SUFFIXES) or (each.is_dir() and not each.is_symlink())
-        if each.name not in (".git", ".venv", "node_modules")
-        for file in files_in(each)
-    ]
+OUT_OF_TURNS = "You've reached the maximum number of tool-calling iterations"
+# How many conversations of a log may be going on at once.
+OPEN_AT_ONCE = 1000
 
 
 def stamp(path: Path) -> str:
     """Changes when anything that reading this file would see does."""
-    companions = [Path(f"{path}-wal"), _error_log(path)] if _is_database(path) else []
+    companions = [Path(f"{path}-wal"), error_log(path)] if path.suffix.lower() in DATABASES else []
     found = [each.stat() for each in (path, *companions) if each.exists()]
     return " ".join(f"{stat.st_size}:{stat.st_mtime_ns}" for stat in found if stat.st_size)
 
 
-def read(path: Path) -> Read:
+def read(path: Path) -> Iterator[Transcript | SetAside]:
     """Each conversation in a file, not yet redacted, or the reason that one was set aside."""
-    if _is_database(path):
-        return _hermes(path)
-    if path.suffix.lower() not in SUFFIXES:
-        raise InputError(f"{path}: expected Hermes's state.db, or a .jsonl or .json file.")
-    rows, seen = scan_rows(path, MESSAGE_KEYS), []
-    for number, row in rows:
-        seen.append((number, row))
-        if isinstance(row, dict):
-            if any(name in row for name in MESSAGE_KEYS):
-                return _chats(path, chain(seen, rows))
-            if "message" in row and row.get("type") in ("user", "assistant"):
-                return _claude_code(path, chain(seen, rows))
-            if "role" in row or "from" in row:
-                return _one_chat(path, chain(seen, rows))
-        if len(seen) == ROWS_TO_TELL:
-            break
-    if not seen:
-        return iter(())
-    number, first = seen[0]
-    cause = first.reason if isinstance(first, Unreadable) else "it has no `messages` or `conversations`"
-    raise InputError(f"{path}, row {number}: {cause}, so this is not a file of transcripts.")
-
-
-def _chats(path: Path, rows: Scanned) -> Read:
-    for number, row in rows:
-        source = f"{path}:{number}"
-        if isinstance(row, Unreadable):
-            yield SetAside(source, row.reason)
+    for found in _whole(scan_entries([path], need="answers")):
+        if isinstance(found, SetAside):
+            yield found
             continue
-        name = next(
-            (row[key] for key in NAME_KEYS if row.get(key) not in (None, "")), f"{path.name}:{number}"
-        )
-        messages: list[Any] = next((row[key] for key in MESSAGE_KEYS if isinstance(row.get(key), list)), [])
-        system = [{"role": "system", "content": row["system"]}] if row.get("system") else []
-        yield _made(str(name), source, system + messages)
+        name = found.name or found.group or f"{path.name}:{found.place.row}"
+        for answer in [answer.messages for answer in found.answers] or [()]:
+            try:
+                yield _transcript(name, found.place.short, [*found.messages, *answer], found.errors)
+            except ValueError as error:
+                yield SetAside(found.place.short, str(error))
 
 
-def _one_chat(path: Path, rows: Scanned) -> Read:
-    """A file whose rows are the messages of one conversation."""
-    messages: list[Any] = []
-    for number, row in rows:
-        if isinstance(row, Unreadable):
-            yield SetAside(f"{path}:{number}", row.reason)
-        else:
-            messages.append(row)
-    yield _made(path.stem, str(path), messages)
+def transcript(name: str, source: str, written: Sequence[Any], logged: Sequence[str] = ()) -> Transcript:
+    """Raises ValueError, with the reason, if these are not the messages of a conversation."""
+    return _transcript(name, source, read_messages(written), logged)
 
 
-def _claude_code(path: Path, rows: Scanned) -> Read:
-    """Each subagent's thread is a transcript of its own, so that its orders are not taken for the user's."""
-    threads: dict[str, list[Any]] = defaultdict(list)
-    logged: dict[str, list[str]] = defaultdict(list)
-    thread_of: dict[str, str] = {}
-    for number, row in rows:
-        if isinstance(row, Unreadable):
-            yield SetAside(f"{path}:{number}", row.reason)
+def _whole(entries: Iterator[Entry | SetAside]) -> Iterator[Entry | SetAside]:
+    """In a log of requests each repeats the one before, so only a conversation's last is kept."""
+    waiting: dict[int, Entry] = {}
+    for found in entries:
+        if isinstance(found, SetAside) or not found.start:
+            yield found
             continue
-        name, uuid, message = str(row.get("sessionid") or path.stem), str(row.get("uuid")), row.get("message")
-        if row.get("issidechain"):
-            name = thread_of[uuid] = thread_of.get(str(row.get("parentuuid")), f"{name}/{uuid[:8]}")
-        if row.get("type") not in ("user", "assistant") or not isinstance(message, dict):
-            continue
-        if row.get("isapierrormessage"):
-            logged[name].append(content_text(message.get("content")))
-        made_up = row.get("ismeta") or row.get("iscompactsummary")
-        threads[name].append(message | {"role": "system" if made_up else row["type"]})
-    for name, messages in threads.items():
-        yield _made(name, str(path), messages, logged[name])
+        said = hash(found.user)
+        for position, message in enumerate(found.messages):
+            if message["role"] != "system":
+                said = hash((said, message["role"], content_text(message.get("content"))))
+                if (
+                    position < found.start
+                    and message["role"] == "assistant"
+                    and (earlier := waiting.pop(said, None))
+                ):
+                    found.errors = [*earlier.errors, *found.errors]
+        if said in waiting:
+            yield waiting.pop(said)
+        waiting[said] = found
+        if len(waiting) > OPEN_AT_ONCE:
+            yield waiting.pop(next(iter(waiting)))
+    yield from waiting.values()
 
 
-def _hermes(path: Path) -> Read:
-    log = _error_log(path)
-    logged: dict[str, list[str]] = defaultdict(list)
-    for line in LOGGED_ERROR.findall(log.read_text("utf-8-sig", "replace") if log.is_file() else ""):
-        for word in set(re.findall(r"[\w-]+", line[:200])):
-            logged[word].append(line.replace(f"[{word}] ", ""))
-    for found in conversations(path):
-        if found.messages:
-            system = [{"role": "system", "content": found.system_prompt}] if found.system_prompt else []
-            messages = [message for message in found.messages if message["role"] != "session_meta"]
-            yield _made(found.id, str(path), system + messages, logged[found.id])
+def _transcript(name: str, source: str, messages: Sequence[Message], logged: Sequence[str]) -> Transcript:
+    calls = iter(calls_in([_with_outcome(message) for message in messages]))
+    turns = tuple(
+        Turn(cast(Any, m["role"]), _words(m), tuple(islice(calls, len(m.get("tool_calls") or ()))))
+        for m in messages
+        if m["role"] != "tool"
+    )
+    if not any(turn.role != "system" for turn in turns):
+        raise ValueError("it has no messages")
+    cut_off = ""
+    if any(turn.text.startswith(OUT_OF_TURNS) for turn in turns):
+        cut_off = "its limit on turns"
+    elif messages[-1].get("finish_reason") in ("length", "max_tokens"):
+        cut_off = "its limit on tokens"
+    return Transcript(name, source, turns, cut_off, tuple(logged))
 
 
-def _made(
-    name: str, source: str, messages: list[Any], logged: list[str] | None = None
-) -> Transcript | SetAside:
-    try:
-        return transcript(name, source, messages, logged or ())
-    except ValueError as error:
-        return SetAside(source, f"{error}")
+def _words(message: Message) -> str:
+    words = content_text(message.get("content"))
+    return (
+        re.sub(r"\A\s*<think>.*?</think>", "", words, flags=re.S) if message["role"] == "assistant" else words
+    )
 
 
-def _is_database(path: Path) -> bool:
-    return path.suffix.lower() in (".db", ".sqlite")
-
-
-def _error_log(database: Path) -> Path:
-    return database.parent / "logs" / "errors.log"
+def _with_outcome(message: Any) -> Any:
+    """A result in the form from which `calls_in` tells whether the call failed."""
+    if message.get("is_error"):
+        return message | {"content": {"error": message["content"] or "failed"}}
+    if "is_error" in message or "exit_code" in message:
+        return message | {"content": {"output": message["content"], "exit_code": message.get("exit_code", 0)}}
+    return message

@@ -2,24 +2,24 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from strop.behaviour import Case, load_cases, parse_case
-from strop.conversations import prompt_key, read_rows
+from strop.conversations import prompt_key
+from strop.conversations.formats.entry import Entry
+from strop.conversations.formats.reading import read_entries
 from strop.errors import InputError
 from strop.evolve.targets.target import Target
-from strop.llm import ChatModel, Request, complete_all
+from strop.llm import ChatModel, Request, complete_all, content_text
 from strop.mining import Stored
 from strop.store import key
 from strop_prompts import render
 
-PROMPT_COLUMNS = ("prompt", "input", "task_input", "question", "task")
 ANSWER_COLUMNS = ("expected", "answer", "expected_output", "output")
 RUBRIC_COLUMNS = ("expected_behavior", "expected_behaviour", "rubric")
-COLUMNS = (*PROMPT_COLUMNS, *ANSWER_COLUMNS, *RUBRIC_COLUMNS, "tool", "validator", "group")
 CHECKABLE_WORDS = 8
 """A longer expected answer is a reference for the judge, since nobody would write it word for word."""
 AT_ONCE = 10
@@ -28,8 +28,23 @@ AT_ONCE = 10
 def golden(path: Path, target: Target, by: str | None = None) -> list[Case]:
     if holds_cases(path):
         return [case.model_copy(update={"group": case.cluster}) for case in load_cases(path, by=by)]
-    cases = [_case(row, target, f"{path}, row {number}") for number, row in read_rows(path, COLUMNS)]
+    cases = [_case(row, target, str(entry.place)) for entry in read_entries(path) for row in _rows(entry)]
     return list({case.id: case for case in cases}.values())
+
+
+def _rows(entry: Entry) -> Iterator[dict[str, Any]]:
+    """A logged answer is not an expected one. What its user said against it is what to look for."""
+    for request in entry.requests():
+        asked = [content_text(m.get("content")) for m in request.messages if m["role"] == "user"]
+        faults = [r.comment for answer in request.answers for r in answer.ratings if r.thumb is False]
+        row = {
+            name: value
+            for name, value in entry.fields.items()
+            if not isinstance(value, dict) or name == "validator"
+        }
+        row |= {"prompt": asked[-1] if asked else None, "group": request.group, "options": request.options}
+        row["messages"] = request.messages if request.prompt.messages else None
+        yield row | ({"failure_example": " ".join(faults)} if faults else {})
 
 
 def holds_cases(path: Path) -> bool:
@@ -81,7 +96,7 @@ def _case(row: dict[str, Any], target: Target, where: str) -> Case:
     row = {name: value for name, value in row.items() if value is not None and str(value).strip()}
     prompt, answer, rubric = (
         next((row[name] for name in names if name in row), None)
-        for names in (PROMPT_COLUMNS, ANSWER_COLUMNS, RUBRIC_COLUMNS)
+        for names in (("prompt",), ANSWER_COLUMNS, RUBRIC_COLUMNS)
     )
     if prompt is None:
         raise InputError(f"{where}: it has no `prompt`.")
@@ -106,6 +121,8 @@ def _case(row: dict[str, Any], target: Target, where: str) -> Case:
         "expected_behavior": rubric,
         "failure_example": row.get("failure_example"),
         "group": row.get("group"),
+        "messages": row.get("messages"),
+        "options": row.get("options") or None,
     }
     case = parse_case(fields | {"id": "example"}, where)
     return case.model_copy(update={"id": f"{key(case.model_dump_json()) % 16**12:012x}"})
