@@ -10,6 +10,7 @@ import select
 import socket
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -23,6 +24,7 @@ class Call:
     path: str
     body: dict
     headers: dict
+    content: bytes = b""
     hung_up: bool = False
     """Whether the client left before the reply was complete."""
 
@@ -58,6 +60,17 @@ class Say:
     """Tokens are words unless given."""
 
 
+@dataclass
+class Raw:
+    """A reply, on any route, given byte for byte."""
+
+    content: str | bytes
+    kind: str = "application/json"
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+    seconds: float = 0.0
+
+
 class ScriptedLLM(ThreadingHTTPServer):
     request_queue_size = 256
 
@@ -67,6 +80,8 @@ class ScriptedLLM(ThreadingHTTPServer):
         self.model = "scripted"
         self.digest = "first"
         """Change it to change the model behind the name."""
+        self.pages = {}
+        """Raw replies to GET and DELETE, by path."""
         self.calls = []
         self.active = self.most_active = 0
         self.counting = threading.Lock()
@@ -86,7 +101,12 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def do_DELETE(self):
+        self.raw(self.server.pages.pop(self.path, Raw("{}", status=404)))
+
     def do_GET(self):
+        if self.path in self.server.pages:
+            return self.raw(self.server.pages[self.path])
         name, digest = self.server.model, self.server.digest
         listings = {
             "/v1/models": {
@@ -100,10 +120,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.send(200 if self.path in listings else 404, listings.get(self.path, {"error": "not found"}))
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.path not in ("/v1/chat/completions", "/api/chat"):
+        content, body = self.rfile.read(int(self.headers["Content-Length"])), None
+        if not self.path.startswith(("/v1/chat/completions", "/api/chat", "/v1/responses", "/v1/messages")):
             return self.send(404, {"error": "not found"})
-        call, server = Call(self.path, body, dict(self.headers)), self.server
+        with suppress(ValueError):
+            body = json.loads(content)
+        call, server = Call(self.path, body, dict(self.headers), content), self.server
         with server.counting:
             server.calls.append(call)
             server.active += 1
@@ -125,7 +147,16 @@ class _Handler(BaseHTTPRequestHandler):
         except ConnectionError:
             call.hung_up = True
 
+    def raw(self, say):
+        self.send_response(say.status)
+        for name, value in {"Content-Type": say.kind, **say.headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(say.content.encode() if isinstance(say.content, str) else say.content)
+
     def answer(self, call, say):
+        if isinstance(say, Raw):
+            return self.raw(say)
         ollama = call.path == "/api/chat"
         if say.status != 200:
             return self.send(say.status, {"error": say.text if ollama else {"message": say.text}})

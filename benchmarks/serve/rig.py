@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
-import orjson
 import psutil
 from aiohttp import web
 
 from strop.llm.wire.completion import Json
+from strop.llm.wire.dialect import piece_in
 from strop.llm.wire.openai import OPENAI
 from strop.store import Store
 from strop.web.credentials import access_token
@@ -39,9 +39,7 @@ class Rig:
         body = {"model": "stand-in", "messages": [{"role": "user", "content": text}], "stream": stream}
         async with self.session.post((url or self.url) + OPENAI.path, json=body) as response:
             content = await response.read()
-        return (
-            list(filter(None, map(OPENAI.parse, content.splitlines()))) if stream else [orjson.loads(content)]
-        )
+        return list(filter(None, map(piece_in, content.splitlines())))
 
 
 def answer_to(text: str) -> str:
@@ -87,7 +85,9 @@ async def _stand_in(request: web.Request) -> web.StreamResponse:
     body = await request.json()
     text = answer_to(body["messages"][-1]["content"])
     if not body["stream"]:
-        return web.json_response(OPENAI.rewritten({"model": body["model"]}, text))
+        return web.json_response(
+            {"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}]}
+        )
     response = web.StreamResponse(headers={"content-type": OPENAI.media_type})
     await response.prepare(request)
     for start in range(0, len(text), 25):

@@ -29,11 +29,12 @@ def run(sources: list[str]) -> dict[str, Any]:
             truth = [output.score or 0.0 for output in record.outputs]
             pool = Pool(Selector(models.scorer("reward"), Task(record.prompt)), candidates, truth)
             pools[split_of(prompt_key(record.prompt.text))].append(pool)
-        samples, stopping = fit_sampling(trace_paths(pools["validation"]), 0.5, None)
+        limits = store.changed(sharpen={"token_share": 0.5, "waves": 16}).settings.sharpen
+        samples, stopping, wave = fit_sampling(trace_paths(pools["validation"]), limits, None)
         paths = trace_paths(pools["test"])
 
     outcomes = {f"best of {n}": paths.outcome(n) for n in (1, 2, 4, 8, 17)}
-    outcomes["adaptive"] = paths.outcome(samples, stopping)
+    outcomes["adaptive"] = paths.outcome(samples, stopping, wave)
     everything = outcomes["best of 17"][0]
     results = {
         name: {

@@ -39,14 +39,14 @@ def test_the_original_stays_when_the_lead_is_within_the_uncertainty(llm, models)
 def test_rewriting_repeats_from_the_best_until_there_is_no_gain(llm, models):
     llm.script = in_turn("<answer>good</answer>", "<answer>good good</answer>", "<answer>worse</answer>")
     result = sharpen(PROMPT, Policy(steps=ECHO, rounds=9), models, output="plain")
-    assert [call.last for call in llm.calls] == ["plain", "good", "good good"]
+    assert [call.last.splitlines()[0] for call in llm.calls] == ["plain", "good", "good good"]
     assert (result.output, result.winner.source) == ("good good", "echo")
 
 
 def test_no_call_starts_once_the_budget_is_spent(llm, models):
-    llm.script = lambda call: f"{call.last} good"
+    llm.script = lambda call: f"{call.last.splitlines()[0]} good"
     assert (
-        sharpen(PROMPT, Policy(steps=ECHO, rounds=9, token_budget=5), models, output="a").output
+        sharpen(PROMPT, Policy(steps=ECHO, rounds=9, token_budget=50), models, output="a").output
         == "a good good"
     )
 

@@ -7,6 +7,7 @@ from strop.conversations.saving import save
 from strop.release import assets, texts, tracking
 from strop.scoring.checks import parse_checks
 from strop.settings.chat import LOCAL_MODEL
+from strop.settings.sharpen import SharpenSettings
 from strop.sharpen.candidates import Candidate
 from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy, champion_policy
@@ -37,12 +38,20 @@ def pools(models, *texts):
     return [Pool(selector, [Candidate(t, tokens=10) for t in texts], [t == "good" for t in texts])] * 20
 
 
-def test_sampling_stops_at_a_good_answer_and_loses_nothing(models):
+def test_sampling_stops_at_a_good_answer_and_gives_up_at_most_a_fiftieth_of_the_gain(models):
     paths = trace_paths(pools(models, *["good", "poor"] * 4))
-    samples, stopping = fit_sampling(paths, 0.5, 1)
-    truth, tokens = paths.outcome(samples, stopping)
-    assert (truth.mean(), samples) == (1, 8)
+    sampling = fit_sampling(paths, SharpenSettings(waves=7), 1)
+    truth, tokens = paths.outcome(*sampling)
+    assert (truth.mean() >= 0.99, sampling.wave) == (True, 1)
     assert tokens.mean() < 20
+
+
+def test_by_default_a_request_waits_for_one_wave_of_samples_at_most(models):
+    paths = trace_paths(pools(models, *["good"] * 5, *["poor"] * 3))
+    sampling = fit_sampling(paths, SharpenSettings(), 1)
+    assert (paths.drawn(*sampling) > 1 + sampling.wave).mean() < 0.05
+    assert (paths.drawn(*sampling) == 1).mean() > 0.5
+    assert paths.outcome(*sampling)[0].mean() > 0.97
 
 
 def test_it_finds_the_n_past_which_the_true_score_falls(models):
@@ -75,7 +84,7 @@ def test_a_tuned_policy_passes_the_gate_is_evaluated_and_is_used(
     llm, store, strop, prefect_server, reward, monkeypatch
 ):
     monkeypatch.setattr("strop.sharpen.models.champion_model", lambda store: reward)
-    monkeypatch.setenv("STROP_SHARPEN", '{"held_out": 20, "most_samples": 6}')
+    monkeypatch.setenv("STROP_SHARPEN", '{"held_out": 20, "most_samples": 6, "token_share": 0.5, "waves": 5}')
     llm.script = sometimes_good
     add_prompts(store)
     tuned = strop("tune", "--template", "none", "--json").json

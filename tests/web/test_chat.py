@@ -109,7 +109,7 @@ def test_an_ollama_request_is_translated_for_an_openai_server(server, llm):
     assert (sent["max_tokens"], sent["temperature"]) == (9, 0)
     assert sent["response_format"]["json_schema"]["schema"] == SCHEMA
     (call,) = sent["messages"][1]["tool_calls"]
-    assert call["function"] == {"name": "weather", "arguments": '{"city":"Oslo"}'}
+    assert call["function"] == {"name": "weather", "arguments": '{"city": "Oslo"}'}
     assert sent["messages"][2] == {"role": "tool", "content": "rain", "tool_call_id": call["id"]}
 
 
@@ -154,18 +154,15 @@ def test_an_llm_that_is_down_gives_502_and_the_remedy(server, llm):
     assert "STROP_CHAT__URL" in response.json()["error"]["message"]
 
 
-def test_bad_bodies_get_400_naming_the_field(server):
+def test_a_bad_body_that_strop_must_translate_gets_400_naming_the_field(server):
     for body, named in {
-        b"not json": "Invalid JSON",
-        b"[]": "The body",
-        b'{"messages": []}': "messages",
+        b"not json": "messages",
         b'{"messages": [{"content": "x"}]}': "messages.0.role",
         b'{"messages": [{"role": "user", "content": 3}]}': "messages.0.content",
-        b'{"messages": [{"role": "user", "content": "x"}], "max_tokens": "9"}': "max_tokens",
-        b'{"messages": [{"role": "user", "content": "x"}], "top_p": NaN}': "not JSON",
+        b'{"messages": [{"role": "user", "content": "x"}], "options": {"num_predict": "9"}}': "num_predict",
     }.items():
-        response = server.http.post("/v1/chat/completions", content=body)
-        assert (response.status_code, named in response.json()["error"]["message"]) == (400, True), body
+        response = server.http.post("/api/chat", content=body)
+        assert (response.status_code, named in response.json()["error"]) == (400, True), body
 
 
 def test_a_prompt_that_cannot_be_stored_is_answered_and_counted_and_stops_no_other(server, store):

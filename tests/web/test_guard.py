@@ -17,7 +17,7 @@ from tests.web.conftest import eventually
 CHAT = {"messages": [{"role": "user", "content": "Hello"}]}
 
 
-def test_every_route_but_health_needs_the_token(server, llm):
+def test_every_route_but_the_two_that_say_it_is_up_needs_the_token(server, llm):
     routes = [
         (method, route.path)
         for route in [*api.router.routes, *proxy.router.routes, *pages.router.routes]
@@ -30,7 +30,7 @@ def test_every_route_but_health_needs_the_token(server, llm):
                 for method, path in routes
                 if stranger.request(method, path, headers=headers, json=CHAT).status_code != 401
             ]
-            assert let_in == ["/health"]
+            assert let_in == ["/health", "/"]
         assert stranger.get("/", auth=("anyone", server.password)).status_code == 200
     assert not llm.calls
 

@@ -28,4 +28,4 @@ def test_an_application_embeds_and_generates_on_the_same_base_url(serve, tmp_pat
 
 
 def test_a_route_that_the_llm_cannot_have_names_the_setting(server):
-    assert "STROP_CHAT__BACKEND" in server.http.get("/api/version").json()["error"]
+    assert "STROP_CHAT__URL" in server.http.get("/api/version").json()["error"]

@@ -35,8 +35,8 @@ def test_a_policy_sends_the_better_answer_whole_or_streamed_and_names_its_versio
     # Only sharpening's own samples carry a seed.
     llm.script = lambda call: BAD if call.seed is None else GOOD
 
-    whole = server.openai.chat.completions.create(model="other", messages=QUESTION, max_tokens=50)
-    assert {(call.body["model"], call.body["max_tokens"]) for call in llm.calls} == {("other", 50)}
+    whole = server.openai.chat.completions.create(model="scripted", messages=QUESTION, max_tokens=50)
+    assert {(call.body["model"], call.body["max_tokens"]) for call in llm.calls} == {("scripted", 50)}
     with server.openai.chat.completions.stream(
         model="scripted", messages=QUESTION, stream_options={"include_usage": True}
     ) as stream:
@@ -45,7 +45,7 @@ def test_a_policy_sends_the_better_answer_whole_or_streamed_and_names_its_versio
 
     assert whole.choices[0].message.content == streamed.choices[0].message.content == GOOD
     assert streamed.usage.total_tokens > 0
-    assert [(part.message.content, part.done) for part in parts] == [(GOOD, False), ("", True)]
+    assert ("".join(part.message.content for part in parts), parts[-1].done) == (GOOD, True)
     assert (whole.strop["sharpening"], whole.strop["versions"]) == ("improved", {"policy": 1, "reward": 1})
     assert len({call.seed for call in llm.calls if call.seed is not None}) == 6
     stored = eventually(
@@ -57,21 +57,6 @@ def test_a_policy_sends_the_better_answer_whole_or_streamed_and_names_its_versio
     llm.script = lambda call: GOOD if call.seed is None else BAD
     kept = server.ask(PROMPT)
     assert (content(kept), kept["strop"]["sharpening"]) == (GOOD, "kept")
-
-
-def test_tool_calls_and_structured_output_are_never_sharpened(serve, llm, policy):
-    server = serve(serve=NO_TRIAL)
-    llm.script = lambda call: '{"n": 1}'
-    demands = [
-        {"response_format": {"type": "json_object"}},
-        {"tools": [{"type": "function"}]},
-        {"stop": ["\n"]},
-    ]
-
-    responses = [server.ask(PROMPT, **demand) for demand in demands]
-
-    assert [(content(r), r["strop"]["sharpening"]) for r in responses] == [('{"n": 1}', "skipped")] * 3
-    assert len(llm.calls) == 3
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from strop.llm.messages import content_text
 from strop.llm.wire.completion import Json
 
 # These say who answers and how the reply travels, and change nothing in the answer.
-NOT_OPTIONS = ("messages", "model", "stream", "stream_options", "user")
+NOT_OPTIONS = ("messages", "model", "stream", "stream_options")
 OLLAMA_FIELDS = ("tools", "format", "think", "keep_alive", "logprobs", "top_logprobs", "truncate", "shift")
 
 
@@ -23,8 +23,7 @@ def resent(
 ) -> Request:
     """`options` is the rest of the caller's body. The model is that of the `ChatModel` that completes it.
 
-    `changes` replaces options by name, and None removes one. Each `sample` is drawn and replayed alone,
-    and is added to the caller's seed, if any.
+    `changes` replaces options by name, and None removes one. Each `sample` is drawn and replayed alone.
     """
     body = {name: value for name, value in (options or {}).items() if name not in NOT_OPTIONS}
     body = another_sample(changed(body, protocol, changes or {}), protocol, sample)
@@ -62,8 +61,10 @@ def changed(body: Json, protocol: str, changes: Mapping[str, Any]) -> Json:
     return body
 
 
-def another_sample(body: Json, protocol: str, sample: int) -> Json:
-    """Under the caller's own seed every sample would be the same. A negative one means none."""
+def another_sample(body: Json, protocol: str, sample: int, start: int | None = 0) -> Json:
+    """Sample 0 is the request itself. Any other has a seed of its own, counted from the caller's or from `start`."""
     seed = sampling_options(body, protocol).get("seed")
-    fixed = sample and isinstance(seed, int) and seed >= 0
-    return changed(body, protocol, {"seed": (seed + sample) % 2**31}) if fixed else body
+    start = seed if isinstance(seed, int) and seed >= 0 else start
+    return (
+        changed(body, protocol, {"seed": (start + sample) % 2**31}) if sample and start is not None else body
+    )

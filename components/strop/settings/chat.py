@@ -24,7 +24,7 @@ class ChatSettings(Section):
     max_tokens: int = Field(2048, ge=1)
     """The longest reply, reasoning included."""
     context: int = Field(8192, ge=256)
-    """The context size asked of Ollama, and the longest prompt read in this process."""
+    """The longest prompt read in this process, and the context asked of Ollama for strop's own work."""
     think: bool | None = None
     """Turns a reasoning model's thinking on or off, on Ollama and in this process."""
     concurrency: int = Field(8, ge=1, le=256)

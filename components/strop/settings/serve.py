@@ -20,6 +20,8 @@ class ServeSettings(Section):
     """The name of a text asset. Its champion goes in front of every request's own system text."""
     sharpen_seconds: float = Field(30, gt=0)
     """How long sharpening may add to a request before the plain answer is sent."""
+    score_seconds: float = Field(5, gt=0)
+    """How long a request waits for one wave of answers to be scored before the best so far is sent."""
     trial_share: float = Field(0.1, ge=0, le=0.5)
     """The share of conversations that stays on the predecessor after a policy or text is promoted."""
     trial_days: float = Field(14, ge=0)

@@ -46,8 +46,14 @@ class SharpenSettings(Section):
     """Return the stored result for a prompt already sharpened in the same way."""
     most_samples: int = Field(8, ge=2, le=64)
     """The largest N that `strop tune` tries."""
-    token_share: float = Field(0.5, gt=0, le=1)
+    token_share: float = Field(0.35, gt=0, le=1)
     """A tuned policy's sampling may cost this share of always drawing `most_samples`."""
+    side_by_side: int = Field(4, ge=1, le=64)
+    """The most samples that a tuned policy draws at once. Set it to the number of your server's slots."""
+    waves: int = Field(1, ge=1)
+    """Under a tuned policy, 19 requests in 20 wait for at most this many waves of samples after their first answer."""
+    tune_on: Literal["traffic", "prompts"] = "traffic"
+    """Whether `strop tune` takes logged requests before stored prompts. Giving it a file means `prompts`."""
     tune_templates: tuple[str, ...] | None = None
     """The templates that `strop tune` tries; all unless set."""
     tune_models: tuple[str, ...] = ()

@@ -1,4 +1,8 @@
 from . import bootstrap as bootstrap
+from .callers import CallerTask as CallerTask
+from .callers import stored_checks as stored_checks
+from .candidates import Candidate as Candidate
+from .candidates import candidate_of as candidate_of
 from .models import Models as Models
 from .models import traced as traced
 from .policy import Policy as Policy
@@ -8,6 +12,7 @@ from .policy import stored_policy as stored_policy
 from .results import picked_winners as picked_winners
 from .results import sharpen_all as sharpen_all
 from .results import sharpen_prompt as sharpen_prompt
+from .selection import selecting as selecting
 from .sharpening import Sharpening as Sharpening
 from .sharpening import sharpen as sharpen
 from .tasks import Task as Task

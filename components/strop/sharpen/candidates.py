@@ -1,11 +1,14 @@
 """Candidate answers: given, sampled or rewritten. One that fails is kept with its reason, and never scored."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from strop.llm import ChatModel, PromptTooLong, Request
-from strop.sharpen.templates import final_answer
+from strop.llm import ChatModel, PromptTooLong, Reply, Request
+from strop.sharpen.callers import CallerTask
+from strop.sharpen.tasks import Task
+from strop.sharpen.templates import rewritten
 
 GIVEN, SAMPLE = "given", "sample"
 
@@ -24,25 +27,30 @@ class Candidate:
     seconds: float = 0.0
     sent: Sequence[Mapping[str, Any]] = ()
     logprob: float | None = None
+    action: str = ""
+    """The tools that it calls and their arguments, spelled alike whenever they are the same."""
 
 
-def generate(model: ChatModel, name: str, request: Request, source: str = SAMPLE) -> Candidate:
-    """`name` is the model's, and `source` is `sample` or the template that made the request."""
-    made = Candidate("", source, name, sent=request.messages)
-    try:
-        reply = model.complete(request)
-    except PromptTooLong as error:
-        return replace(made, failure=str(error))
-    text = reply.text if source == SAMPLE else final_answer(reply.text)
+def candidate_of(reply: Reply, task: Task | None, model: str, source: str = SAMPLE) -> Candidate:
+    """`source` is `sample`, or the template that made the request."""
+    text, review = (reply.transcript, "") if source == SAMPLE else rewritten(reply)
+    calls = reply.tool_calls if source == SAMPLE else ()
     failure = None if text else "The reply held no answer."
     if reply.finish == "length":
         failure = f"The reply was cut at {reply.completion_tokens} tokens. Raise chat.max_tokens."
-    return replace(
-        made,
-        text=text,
-        failure=failure,
-        review=reply.text.replace(text, "…").strip() if text and text != reply.text else "",
-        tokens=reply.tokens,
-        seconds=reply.seconds,
-        logprob=reply.logprob,
-    )
+    elif text and isinstance(task, CallerTask):
+        failure = task.breach(text, calls)
+    action = " ".join(sorted(json.dumps([call.name, call.arguments], sort_keys=True) for call in calls))
+    spent = (reply.tokens, reply.seconds)
+    return Candidate(text, source, model, None, failure, review, *spent, logprob=reply.logprob, action=action)
+
+
+def generate(
+    model: ChatModel, name: str, request: Request, task: Task | None = None, source: str = SAMPLE
+) -> Candidate:
+    """`name` is the model's."""
+    try:
+        made = candidate_of(model.complete(request), task, name, source)
+    except PromptTooLong as error:
+        made = Candidate("", source, name, failure=str(error))
+    return replace(made, sent=request.messages)

@@ -54,7 +54,7 @@ class Policy:
     samples: int = 1
     """The most answers to choose from before any rewriting, the original included."""
     stopping: Stopping | None = None
-    """With one, samples are drawn one at a time; without, all at once."""
+    """Says after each wave whether to draw another."""
     steps: tuple[Step, ...] = ()
     rounds: int = 1
     token_budget: int | None = None
@@ -62,12 +62,23 @@ class Policy:
     """When serving, the best answer so far is returned after this long."""
     scorer: str | None = None
     """The user's function that it was tuned to select by."""
+    wave: int | None = None
+    """How many samples are drawn side by side after the first. Unless set: one if they may stop early, or all."""
+    model: str | None = None
+    """The model that it was tuned on. The endpoint leaves requests for any other alone."""
+    temperature: float | None = None
+    """For the further samples of a caller who asked for 0."""
 
     def files(self) -> assets.Files:
-        return {FILE: POLICY.dump_json(self, indent=2, exclude=None if self.scorer else {"scorer"})}
+        unset = {name for name in ("scorer", "wave", "model", "temperature") if getattr(self, name) is None}
+        return {FILE: POLICY.dump_json(self, indent=2, exclude=unset)}
 
     def describe(self) -> str:
         sampling = f"{'up to ' if self.stopping else ''}{self.samples} sample{'s' * (self.samples > 1)}"
+        if self.wave and 1 < self.wave < self.samples:
+            sampling += f" (one, then {self.wave} side by side)"
+        if self.temperature is not None:
+            sampling += f", at temperature {self.temperature:g} where the caller asks for 0"
         names = [step.template + (f"@{step.model}" if step.model else "") for step in self.steps]
         return sampling + (f", then {', '.join(names)}" if names else "")
 

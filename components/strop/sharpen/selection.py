@@ -1,7 +1,9 @@
 """Score a prompt's candidates, and keep the original unless another is clearly better."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from statistics import multimode
 
 import numpy as np
 
@@ -12,6 +14,8 @@ from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy
 from strop.sharpen.tasks import Task
 
+VOTERS = 3
+
 
 @dataclass(frozen=True)
 class Ranking:
@@ -21,6 +25,8 @@ class Ranking:
     lead: float = 0.0
     """The best one's score over the original's."""
     uncertainty: float = 0.0
+    voted: bool = False
+    """Whether the scores are the shares of samples that make the same tool calls."""
 
     @property
     def winner(self) -> int:
@@ -61,16 +67,35 @@ class Selector:
 
     def rank(self, candidates: Sequence[Candidate]) -> Ranking:
         usable = {i: candidate for i, candidate in enumerate(candidates) if not candidate.failure}
+        votes = Counter(candidate.action for candidate in usable.values())
+        # Whether to call a tool at all goes by the majority, and a tie by the earliest. No scorer of answers
+        # can tell that words were no substitute for a call.
+        calling = multimode(bool(candidate.action) for candidate in usable.values())[:1] == [True]
+        usable = {i: candidate for i, candidate in usable.items() if bool(candidate.action) == calling}
+        voted = calling and self.scorer.identity.kind not in ("own", "judge")
+        found = (
+            {i: Score(votes[c.action] / votes.total()) for i, c in usable.items()}
+            if voted
+            else self._scored(usable)
+        )
+        scores = {i: score.value for i, score in found.items() if score.value is not None}
+        if not scores:
+            return Ranking({})
+        best = max(scores, key=lambda i: (scores[i], votes[candidates[i].action]))
+        if 0 not in scores:
+            # Anything beats an original that failed, and nothing is known to beat one that was not scored.
+            return Ranking(scores, best, 0.0 if 0 in usable else np.inf, voted=voted)
+        return Ranking(scores, best, scores[best] - scores[0], found[best].uncertainty, voted)
+
+    def settled(self, ranking: Ranking, drawn: int) -> bool | None:
+        """Whether more samples are needless, where that takes no stopping rule to tell."""
+        if ranking.voted:
+            return drawn >= VOTERS
+        return (self.scorer.identity.kind in ("checks", "own") and 1 in ranking.scores.values()) or None
+
+    def _scored(self, usable: dict[int, Candidate]) -> dict[int, Score]:
         settled = self.known if isinstance(self.scorer, EachAlone) else {}
         if asked := [candidate for candidate in usable.values() if candidate.text not in settled]:
             asked = list({c.text: c for c in asked}.values()) if settled is self.known else asked
             self.known.update(zip((c.text for c in asked), self.scorer.score(self.task, asked), strict=True))
-        found = {i: self.known[candidate.text] for i, candidate in usable.items()}
-        scores = {i: score.value for i, score in found.items() if score.value is not None}
-        if not scores:
-            return Ranking({})
-        best = max(scores, key=scores.__getitem__)
-        if 0 not in scores:
-            # Anything beats an original that failed, and nothing is known to beat one that was not scored.
-            return Ranking(scores, best, 0.0 if 0 in usable else np.inf)
-        return Ranking(scores, best, scores[best] - scores[0], found[best].uncertainty)
+        return {i: self.known[candidate.text] for i, candidate in usable.items()}

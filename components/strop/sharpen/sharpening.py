@@ -1,21 +1,29 @@
 """Sharpen one prompt: sample, rewrite from the best so far, and keep the winner."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 from strop.conversations import Prompt
-from strop.llm import Cancelled, Request, concurrently
-from strop.sharpen.candidates import SAMPLE, Candidate, generate
+from strop.errors import ServiceError
+from strop.llm import Cancelled, concurrently
+from strop.sharpen.callers import CallerTask
+from strop.sharpen.candidates import SAMPLE, Candidate
+from strop.sharpen.drawing import Drawing, Sampler
 from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy, Stopping
 from strop.sharpen.selection import Ranking, Selector, selecting
 from strop.sharpen.tasks import Task
-from strop.sharpen.templates import Exemplar, rewrite_request
+from strop.sharpen.templates import Exemplar
 
-Call = tuple[str, str | None, Request]
-"""The candidate's source, its model if not the usual one, and the request."""
+log = logging.getLogger(__name__)
+Trouble = Literal["failed", "timed_out"]
+# Live scoring queues here, so that work which misses its deadline is dropped and never piles up.
+_scoring = ThreadPoolExecutor(8, "score")
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,8 @@ class Sharpening:
     """Prompt and reply tokens of every call, the judge's included."""
     seconds: float
     """Spent waiting for answers. Replayed ones count as they did when they were recorded."""
+    trouble: Trouble | None = None
+    """What cut a live search short."""
 
     @property
     def winner(self) -> Candidate:
@@ -54,17 +64,26 @@ def sharpen(
     prompt: Prompt | Task,
     policy: Policy,
     models: Models,
-    output: str | None = None,
+    output: str | Candidate | None = None,
     examples: Sequence[Exemplar] = (),
     max_tokens: int | None = None,
     cancelled: Callable[[], bool] | None = None,
+    sampler: Sampler | None = None,
 ) -> Sharpening:
     """`output` is the answer to beat; without one, that is the first sample. Nothing is stored."""
     task = prompt if isinstance(prompt, Task) else Task(prompt)
-    task = task if output is None else replace(task, outputs=(output,))
-    search = _Search(task, policy, models, max_tokens or models.settings.chat.max_tokens, cancelled)
-    search.sample()
-    search.rewrite(examples)
+    given = [
+        Candidate(text, failure=None if text.strip() else "It is empty.") if isinstance(text, str) else text
+        for text in (task.outputs if output is None else [output])
+    ]
+    search = _Search(task, policy, models, given, cancelled)
+    unwanted = search.unwanted if cancelled or models.live else None
+    room = max_tokens or models.settings.chat.max_tokens
+    drawing = Drawing(
+        task, policy, models, room, models.first_sample(), unwanted, search.kind == "logprob", sampler
+    )
+    search.sample(drawing)
+    search.rewrite(drawing, examples)
     return search.result()
 
 
@@ -74,56 +93,50 @@ class _Search:
         task: Task,
         policy: Policy,
         models: Models,
-        max_tokens: int,
+        given: list[Candidate],
         cancelled: Callable[[], bool] | None,
     ) -> None:
-        self.task, self.policy, self.models, self.max_tokens = task, policy, models, max_tokens
-        self.cancelled = cancelled
+        self.task, self.policy, self.models, self.cancelled = task, policy, models, cancelled
         self.deadline = time.monotonic() + policy.seconds if models.live and policy.seconds else float("inf")
         self.selector = Selector(selecting(policy, task, models), task)
         self.kind, self.name = self.selector.scorer.identity.kind, self.selector.scorer.identity.name
         self.name = self.name if self.kind == "own" else self.kind
-        self.candidates = [
-            Candidate(text, failure=None if text.strip() else "It is empty.") for text in task.outputs
-        ]
-        self.ranking = self.selector.rank(self.candidates) if self.candidates else Ranking({})
-        self.first_sample = models.first_sample()
-        self.seconds = 0.0
+        self.candidates, self.ranking, self.seconds = given, Ranking({}), 0.0
+        self.trouble: Trouble | None = None
+        self._rank()
 
-    def sample(self) -> None:
-        stopping = self._stopping()
-        one_by_one = stopping or self.kind in ("checks", "own") or self.policy.token_budget
-        request = Request(self.task.prompt.chat(), self.max_tokens, logprobs=self.kind == "logprob")
-        while (drawn := len(self.candidates)) < self.policy.samples and not self._finished():
-            if stopping and self.ranking.scores and stopping.reached(self.ranking.values, drawn):
+    def sample(self, drawing: Drawing) -> None:
+        stopping, policy, task = self._stopping(), self.policy, self.task
+        one_by_one = stopping or self.kind in ("checks", "own") or policy.token_budget
+        wave = policy.wave or (1 if one_by_one else policy.samples)
+        alike = isinstance(task, CallerTask) and task.greedy and policy.temperature is None
+        most = 1 if alike else policy.samples
+        while (drawn := len(self.candidates)) < most and not self._finished():
+            undecided = self.selector.settled(self.ranking, drawn) is None
+            if (
+                stopping
+                and undecided
+                and self.ranking.scores
+                and stopping.reached(self.ranking.values, drawn)
+            ):
                 return
-            numbers = range(drawn, drawn + 1 if one_by_one else self.policy.samples)
-            self._add([(SAMPLE, None, replace(request, sample=number)) for number in numbers])
+            end = 1 if policy.wave and not drawn else min(drawn + wave, most)
+            self._add([(SAMPLE, partial(drawing.sample, number)) for number in range(drawn, end)])
 
-    def rewrite(self, examples: Sequence[Exemplar]) -> None:
-        settings = self.models.settings
-        for _ in range(self.policy.rounds if self.policy.steps else 0):
-            before = self.ranking.best
-            if self._finished() or not (answer := self.candidates[before].text):
+    def rewrite(self, drawing: Drawing, examples: Sequence[Exemplar]) -> None:
+        prose = not isinstance(self.task, CallerTask) or self.task.prose
+        for _ in range(self.policy.rounds if self.policy.steps and prose else 0):
+            best, count = self.candidates[self.ranking.best], len(self.candidates)
+            if self._finished() or best.action or not best.text:
                 return
-            asking = partial(
-                rewrite_request,
-                task=self.task.prompt.text,
-                answer=answer,
-                goal=settings.goal,
-                preferences=settings.sharpen.preferences,
-                examples=examples,
-            )
-            room = self.max_tokens + settings.sharpen.review_tokens
-            count = len(self.candidates)
             self._add(
-                [(s.template, s.model, replace(asking(s.source), max_tokens=room)) for s in self.policy.steps]
+                [(s.template, partial(drawing.rewrite, s, best.text, examples)) for s in self.policy.steps]
             )
             if self.ranking.best < count:
                 return
 
     def result(self) -> Sharpening:
-        known = self.selector.known
+        known = dict(self.selector.known)
         scored = tuple(
             replace(
                 c,
@@ -132,11 +145,13 @@ class _Search:
             )
             for i, c in enumerate(self.candidates)
         )
-        return Sharpening(scored, self.ranking.winner, self.name, self._reason(), self.tokens, self.seconds)
+        return Sharpening(
+            scored, self.ranking.winner, self.name, self._reason(), self.tokens, self.seconds, self.trouble
+        )
 
     @property
     def tokens(self) -> int:
-        judging = sum(score.tokens for score in self.selector.known.values())
+        judging = sum(score.tokens for score in list(self.selector.known.values()))
         return judging + sum(candidate.tokens for candidate in self.candidates)
 
     def _stopping(self) -> Stopping | None:
@@ -150,47 +165,64 @@ class _Search:
     def _finished(self) -> bool:
         if not self.candidates:
             return False
-        perfect = self.kind in ("checks", "own") and 1 in self.ranking.scores.values()
-        return perfect or self.tokens >= (self.policy.token_budget or float("inf")) or self._late()
+        settled = self.selector.settled(self.ranking, len(self.candidates))
+        spent = self.tokens >= (self.policy.token_budget or float("inf"))
+        return bool(settled or spent or self.trouble or self._late())
 
     def _late(self) -> bool:
         return bool(self.candidates) and time.monotonic() > self.deadline
 
-    def _unwanted(self) -> bool:
+    def unwanted(self) -> bool:
         return self._late() or bool(self.cancelled and self.cancelled())
 
-    def _add(self, calls: list[Call]) -> None:
-        new = list(concurrently(self._call, calls, len(calls)))
+    def _add(self, calls: list[tuple[str, Callable[[], Candidate]]]) -> None:
+        new = list(concurrently(lambda call: self._made(*call), calls, len(calls)))
         self.seconds += max(candidate.seconds for candidate in new)
-        self.candidates += new
-        self.ranking = self.selector.rank(self.candidates)
+        self.candidates = self.candidates + new
+        self._rank()
 
-    def _call(self, call: Call) -> Candidate:
-        source, model, request = call
-        name = model or self.models.settings.chat.model
-        request = replace(
-            request,
-            sample=self.first_sample + request.sample,
-            about=self.task.prompt.text,
-            cancelled=self._unwanted if self.cancelled or self.models.live else None,
-        )
+    def _rank(self) -> None:
+        """A live search that cannot score in time keeps the ranking that it had."""
+        if not self.models.live:
+            self.ranking = self.selector.rank(self.candidates)
+            return
+        ranked = _scoring.submit(self.selector.rank, self.candidates)
         try:
-            return generate(self.models.model(model), name, request, source)
+            self.ranking = ranked.result(self.models.settings.serve.score_seconds)
+        except TimeoutError:
+            ranked.cancel()
+            self.trouble = "timed_out"
+
+    def _made(self, source: str, make: Callable[[], Candidate]) -> Candidate:
+        try:
+            return make()
         except Cancelled:
             if not self._late() or (self.cancelled and self.cancelled()):
                 raise
-            return Candidate("", source, name, failure="The policy's time ran out.")
+            self.trouble = "timed_out"
+            return Candidate("", source, failure="The policy's time ran out.")
+        except ServiceError as error:
+            if not self.models.live:
+                raise
+            log.warning("A candidate could not be drawn. %s", error)
+            self.trouble = "failed"
+            return Candidate("", source, failure=str(error))
 
     def _reason(self) -> str:
         ranking, name = self.ranking, self.name
         best = f"Candidate {ranking.best + 1} ({self.candidates[ranking.best].source})"
         figures = f"by {ranking.lead:.2f} on {name}, with an uncertainty of {ranking.uncertainty:.2f}"
-        if 0 not in ranking.scores and not self.candidates[0].failure:
-            reason = f"The original stays. {self.selector.known[self.candidates[0].text].feedback}"
+        first = self.candidates[0]
+        if ranking.voted:
+            return f"{best} makes the tool calls that most samples agree on."
+        if 0 not in ranking.scores and not first.failure and not ranking.winner:
+            scored = self.selector.known.get(first.text)
+            reason = f"The original stays. {scored.feedback if scored else 'It was not scored in time.'}"
         elif not ranking.scores:
             reason = f"Every candidate failed. {self.candidates[0].failure}"
         elif 0 not in ranking.scores:
-            reason = f"{best} scored highest on {name}, and the original failed."
+            fate = "failed" if first.failure else "was outvoted"
+            reason = f"{best} scored highest on {name}, and the original {fate}."
         elif ranking.winner:
             reason = f"{best} beat the original {figures}."
         elif ranking.best:

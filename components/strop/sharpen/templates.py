@@ -7,9 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from jinja2 import Template, TemplateError
+from pydantic import BaseModel, Field
 
 from strop.errors import InputError
-from strop.llm import Request
+from strop.llm import Reply, Request, read_structure
 from strop.settings.sharpen import SharpenSettings
 from strop_prompts import ENVIRONMENT, FOLDER
 
@@ -25,6 +26,15 @@ REVIEW = re.compile(
     r"|(?:self[- ]|final )?(?:score|rating)[*: ]+\d+(?:\.\d)?(?: ?/ ?10|[* .]*$))",
     re.IGNORECASE | re.MULTILINE,
 )
+# A reply that talks about its answer, or is a structure gone wrong, is not the answer itself.
+ABOUT = re.compile(
+    r"\A\W*(here(’s|'s| is) (my|the|a|an|your) [\w ]{0,20}(rewrit|revis|version)|review\"\s*:)", re.IGNORECASE
+)
+
+
+class Rewrite(BaseModel):
+    review: str = Field(description="your working, in brief")
+    answer: str = Field(description="the complete new answer, and nothing else")
 
 
 @dataclass(frozen=True)
@@ -67,11 +77,18 @@ def rewrite_request(
     goal: str,
     preferences: Sequence[str] = (),
     examples: Sequence[Exemplar] = (),
+    structured: bool = False,
 ) -> Request:
+    """Unless it is to be `structured` as a Rewrite, it asks for the answer between tags."""
     goal = "" if goal == "default" else goal
     try:
         text = _compiled(source).render(
-            goal=goal, task=task, answer=answer, preferences=preferences, examples=examples
+            goal=goal,
+            task=task,
+            answer=answer,
+            preferences=preferences,
+            examples=examples,
+            structured=structured,
         )
     except TemplateError as error:
         line = f" at line {error.lineno}" if hasattr(error, "lineno") else ""
@@ -81,6 +98,14 @@ def rewrite_request(
     return Request([{"role": "user", "content": text.strip()}], about=task)
 
 
+def rewritten(reply: Reply) -> tuple[str, str]:
+    """The new answer in a template's reply, and the review around it."""
+    if found := read_structure(reply, Rewrite):
+        return (TAGGED.findall(found.answer) or [found.answer])[-1].strip(), found.review
+    answer = final_answer(reply.text)
+    return answer, reply.text.replace(answer, "…").strip() if answer and answer != reply.text else ""
+
+
 def final_answer(reply: str) -> str:
     """The answer without the review around it. Empty if the reply is all review."""
     if tagged := TAGGED.findall(reply):
@@ -88,7 +113,7 @@ def final_answer(reply: str) -> str:
     *before, answer = HEADING.split(reply)
     answer, *reviews = REVIEW.split(answer)
     # With no heading to say so, what stands before a critique is not known to be the answer.
-    return "" if not before and any(map(str.strip, reviews)) else answer.strip()
+    return "" if not before and (any(map(str.strip, reviews)) or ABOUT.match(answer)) else answer.strip()
 
 
 @lru_cache(maxsize=64)

@@ -77,7 +77,12 @@ class Guard:
         # With no token, a web page could get in by pointing its own name at 127.0.0.1.
         if self.token is None and request.url.hostname not in LOOPBACK:
             raise Refusal(403, "Without a token, strop answers only to localhost.")
-        if not (request.scope["path"].startswith(PUBLIC) or secrets.compare_digest(secret, self.password)):
+        # Ollama's clients ask whether the server is up, and send no key with that.
+        public = request.scope["path"].startswith(PUBLIC) or (request.method, request.scope["path"]) == (
+            "HEAD",
+            "/",
+        )
+        if not (public or secrets.compare_digest(secret, self.password)):
             self._admit_application(request, secret)
         if queued and self.active > self.limits.max_requests:
             raise Refusal(429, f"{self.limits.max_requests} requests are under way (serve.max_requests).")
@@ -138,7 +143,7 @@ def _credentials(request: Request) -> tuple[str, bytes]:
             name, _, secret = base64.b64decode(value).partition(b":")
             if name.decode().isprintable():
                 return name.decode().strip()[:100], secret
-    return "", value.encode() if scheme.lower() == "bearer" else b""
+    return "", (value if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")).encode()
 
 
 def _cross_site(request: Request) -> bool:

@@ -1,14 +1,16 @@
-"""A reply, in either protocol, is a series of pieces: one whole completion, or the chunks of a stream.
+"""A reply, in any protocol, is a series of pieces: one whole completion, or the chunks of a stream."""
 
-Pieces stay the JSON that the LLM sent, so that fields strop has never heard of reach the client.
-"""
-
+import json
+import math
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any
 
-from strop.llm.messages import Message
+from strop.llm.chat import Reply
+from strop.llm.messages import Message, asked_calls
 
 Json = dict[str, Any]
+CUT = ("length", "model_length", "content_filter", "abort", "error")
 
 
 @dataclass
@@ -17,12 +19,17 @@ class Completion:
 
     model: str = ""
     parts: list[str] = field(default_factory=list)
-    calls: dict[int, Json] = field(default_factory=dict)
-    """Tool calls by position: `id`, `name`, and `arguments` as JSON text."""
+    calls: list[Json] = field(default_factory=list)
+    """Tool calls: `id`, `name`, and `arguments` as JSON text."""
     finish: str | None = None
+    """By OpenAI's names."""
     usage: Json = field(default_factory=dict)
     """Counts of tokens, by OpenAI's names."""
     logprobs: Any = None
+    ended: bool = False
+    """Whether its last piece has come."""
+    growing: dict[Any, Json] = field(default_factory=dict)
+    """The latest call at each index of a stream."""
 
     @property
     def text(self) -> str:
@@ -31,15 +38,44 @@ class Completion:
     @property
     def whole(self) -> bool:
         """Whether the model itself ended it."""
-        return self.finish not in (None, "length", "model_length", "content_filter", "abort", "error")
+        return self.finish not in CUT
 
     @property
     def transcript(self) -> str:
         """The text, then a line for each tool call."""
-        calls = [f"{call['name']}({call['arguments']})" for call in self.calls.values()]
+        calls = [f"{call['name']}({call['arguments']})" for call in self.calls]
         return "\n".join(filter(None, [self.text, *calls]))
 
     @property
     def message(self) -> Message:
-        calls: list[Any] = [{"id": call["id"], "function": call} for call in self.calls.values()]
-        return Message(role="assistant", content=self.text, tool_calls=calls)
+        message = Message(role="assistant", content=self.text)
+        if self.calls:
+            message["tool_calls"] = [function_call(**call) for call in self.calls]
+        return message
+
+    def reply(self, sent: int) -> Reply:
+        """A server that counts no tokens is taken to use one for every four characters, `sent` or written."""
+        return Reply(
+            text=self.text,
+            finish="stop" if self.whole else "length",
+            prompt_tokens=self.usage.get("prompt_tokens") or math.ceil(sent / 4),
+            completion_tokens=self.usage.get("completion_tokens") or math.ceil(len(self.transcript) / 4),
+            tool_calls=asked_calls(self.message),
+            logprob=fmean(token["logprob"] for token in self.logprobs) if self.logprobs else None,
+        )
+
+    def add_call(self, identifier: Any, name: str, arguments: Any, index: Any = None) -> Json:
+        call = self.growing[index] = {"id": identifier or "", "name": name, "arguments": as_text(arguments)}
+        self.calls.append(call)
+        return call
+
+
+def function_call(id: Any, name: str, arguments: Any) -> Any:
+    return {"id": id, "type": "function", "function": {"name": name, "arguments": as_text(arguments)}}
+
+
+def as_text(arguments: Any) -> str:
+    """Some protocols, and some servers, give a call's arguments as an object."""
+    if arguments is None or isinstance(arguments, str):
+        return arguments or ""
+    return json.dumps(arguments, ensure_ascii=False)

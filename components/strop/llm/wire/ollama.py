@@ -1,12 +1,11 @@
 """Ollama's native API, the only one that takes a context size and a switch for thinking."""
 
-import json
-
-import orjson
+from typing import Literal
 
 from strop.llm.chat import Request
 from strop.llm.messages import asked_calls, content_text
 from strop.llm.wire.completion import Completion, Json
+from strop.llm.wire.dialect import Change, encoded
 from strop.settings.chat import ChatSettings
 
 COUNTS = {"prompt_tokens": "prompt_eval_count", "completion_tokens": "eval_count"}
@@ -15,7 +14,7 @@ COUNTS = {"prompt_tokens": "prompt_eval_count", "completion_tokens": "eval_count
 class Ollama:
     path = "/api/chat"
     media_type = "application/x-ndjson"
-    stream_end = b""
+    protocol: Literal["ollama"] = "ollama"
 
     def request(self, settings: ChatSettings, request: Request, context: int) -> Json:
         return {
@@ -37,52 +36,52 @@ class Ollama:
         }
 
     def resent(self, model: str, request: Request) -> Json:
-        logprobs = {"logprobs": True} if request.logprobs else {}
-        asked = {"model": model, "messages": _messages(request), "stream": False}
-        return {**asked, **(request.options or {}), **logprobs}
+        asked: Json = {"logprobs": True} if request.logprobs else {}
+        asked |= {"format": request.schema} if request.schema else {}
+        return {
+            "model": model,
+            "messages": _messages(request),
+            "stream": False,
+            **(request.options or {}),
+            **asked,
+        }
 
     def streams(self, body: Json) -> bool:
         return body.get("stream") is not False
 
-    def max_tokens(self, body: Json) -> int | None:
-        """Ollama spells no limit as a negative one."""
-        return max((body.get("options") or {}).get("num_predict") or 0, 0) or None
+    def as_chat(self, body: Json) -> Json:
+        return body
 
-    def free_text(self, body: Json) -> bool:
-        demands = [body.get(name) for name in ("tools", "format", "logprobs")]
-        return not any([*demands, (body.get("options") or {}).get("stop")])
-
-    def whole(self, body: Json) -> Json:
-        return body | {"stream": False}
-
-    def parse(self, line: bytes) -> Json | None:
-        return orjson.loads(line) if line.strip() else None
+    def instructed(self, body: Json, change: Change) -> Json:
+        return body | {"messages": change(body["messages"])}
 
     def frame(self, piece: Json) -> bytes:
-        return orjson.dumps(piece) + b"\n"
+        return encoded(piece) + b"\n"
 
     def read(self, piece: Json, into: Completion) -> None:
         message = piece.get("message") or {}
         into.model = piece.get("model") or into.model
-        into.parts.append(message.get("content") or "")
+        into.parts.append(content_text(message.get("content")))
         for call in message.get("tool_calls") or ():
-            arguments = call["function"].get("arguments") or {}
-            into.calls[len(into.calls)] = {
-                "id": call.get("id", ""),
-                "name": call["function"]["name"],
-                "arguments": json.dumps(arguments, ensure_ascii=False, separators=(",", ":")),
-            }
+            into.add_call(call.get("id"), call["function"]["name"], call["function"].get("arguments") or {})
         if piece.get("done"):
-            into.finish = piece.get("done_reason") or "stop"
+            into.finish, into.ended = piece.get("done_reason") or "stop", True
             into.logprobs = piece.get("logprobs")
             into.usage = {ours: piece.get(theirs) for ours, theirs in COUNTS.items()}
 
-    def rewritten(self, whole: Json, text: str) -> Json:
-        return whole | {"message": {"role": "assistant", "content": text}, "done_reason": "stop"}
+    def identifier(self, piece: Json, token: str) -> str:
+        return f"chatcmpl-{token}"
 
-    def as_stream(self, whole: Json, body: Json) -> list[Json]:
-        first = {name: whole.get(name) for name in ("model", "created_at", "message")} | {"done": False}
-        return [first, whole | {"message": {"role": "assistant", "content": ""}}]
+    def marked(self, piece: Json, marks: Json) -> Json:
+        return piece | marks if "message" in piece else piece
+
+    def failure(self, message: str) -> bytes:
+        return self.frame({"error": message})
+
+    def saying(self, piece: Json, text: str) -> Json:
+        """The piece with another text, and without the reasoning that led to its own."""
+        ending = {"done_reason": "stop"} if piece.get("done") else {}
+        return piece | {"message": {"role": "assistant", "content": text}} | ending
 
 
 OLLAMA = Ollama()

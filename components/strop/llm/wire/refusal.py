@@ -1,10 +1,11 @@
-"""Errors in both protocols: written in the shape that a client's library reads, and read from a server."""
+"""Errors in each protocol: written in the shape that a client's library reads, and read from a server."""
 
+import json
 from http import HTTPStatus
 
-import orjson
-
 from strop.llm.wire.completion import Json
+
+ANTHROPIC_KINDS = {401: "authentication_error", 404: "not_found_error", 429: "rate_limit_error"}
 
 
 class Refusal(Exception):
@@ -16,21 +17,18 @@ class Refusal(Exception):
 def error_body(path: str, status: int, message: str) -> Json:
     if path.startswith("/api/"):
         return {"error": message}
-    kind = "server_error" if status >= HTTPStatus.INTERNAL_SERVER_ERROR else "invalid_request_error"
+    ours = status >= HTTPStatus.INTERNAL_SERVER_ERROR
+    if path.startswith("/v1/messages"):
+        kind = "api_error" if ours else ANTHROPIC_KINDS.get(status, "invalid_request_error")
+        return {"type": "error", "error": {"type": kind, "message": message}}
+    kind = "server_error" if ours else "invalid_request_error"
     return {"error": {"message": message, "type": kind, "param": None, "code": None}}
 
 
-def checked(piece: Json) -> Json:
-    """A server that fails part-way says so in the stream."""
-    if not isinstance(piece, dict) or piece.get("error"):
-        raise Refusal(502, complaint(orjson.dumps(piece).decode()))
-    return piece
-
-
-def complaint(text: str) -> str:
-    """The LLM's own words, from either protocol's error."""
+def complaint(content: bytes) -> str:
+    """The LLM's own words, from any protocol's error."""
     try:
-        error = orjson.loads(text)["error"]
+        error = json.loads(content)["error"]
         return str(error["message"] if isinstance(error, dict) else error)
     except (ValueError, LookupError, TypeError):
-        return f"The LLM answered: {text[:300]}"
+        return f"The LLM answered: {content[:300].decode(errors='replace')}"

@@ -1,24 +1,22 @@
 """A chat model on a server."""
 
 import json
-import math
 import re
 import time
 from concurrent.futures import Future
-from dataclasses import dataclass
-from statistics import fmean
+from dataclasses import dataclass, replace
 
 from strop.errors import ServiceError
 from strop.llm.chat import PromptTooLong, Reply, Request
-from strop.llm.messages import asked_calls, content_text
+from strop.llm.messages import content_text
 from strop.llm.wire import translation
 from strop.llm.wire.completion import Completion, Json
-from strop.llm.wire.ollama import OLLAMA, Ollama
-from strop.llm.wire.openai import OPENAI, OpenAI
+from strop.llm.wire.dialect import Dialect
+from strop.llm.wire.ollama import OLLAMA
+from strop.llm.wire.openai import OPENAI
 from strop.llm.wire.transport import Refused, call, is_ollama, misunderstood, optional, retried, started
 from strop.settings.chat import ChatSettings
 
-Dialect = OpenAI | Ollama
 SMALLEST_CONTEXT = 512
 # Chinese, Japanese and Thai put no spaces between words, and no tokenizer averages three characters of them.
 WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{1,3}|[^\s\u0e00-\u0e7f\u3040-\u9fff]+")
@@ -44,7 +42,9 @@ class Remote:
                 answer = await call(self.settings, dialect.path, body)
                 break
             except (Refused, PromptTooLong) as error:
-                if request.options is not None or not (body := _amended(body, error)):
+                if (request.options is not None and not request.schema) or not (
+                    body := _amended(body, error)
+                ):
                     raise
         try:
             return _reply(dialect, request, body, answer)
@@ -122,21 +122,15 @@ def _reply(dialect: Dialect, request: Request, body: Json, answer: Json) -> Repl
     if not got.finish:
         raise ValueError("It holds no finished answer.")
     sent = " ".join(content_text(message.get("content")) for message in request.messages)
-    read, written = got.usage.get("prompt_tokens"), got.usage.get("completion_tokens")
+    reply = got.reply(len(sent))
     # A caller's own request is answered as it was for them, cut or not.
-    context = body.get("options", {}).get("num_ctx") if request.options is None else None
-    if read and request.options is None:
-        _refuse_if_cut(sent, read, context)
-    overflowed = context and (read or 0) + (written or 0) > context
-    return Reply(
-        text=got.text,
-        finish="stop" if got.whole and not overflowed else "length",
-        # A server that counts no tokens is taken to use one for every four characters.
-        prompt_tokens=read or math.ceil(len(sent) / 4),
-        completion_tokens=written or math.ceil(len(got.transcript) / 4),
-        tool_calls=asked_calls(got.message),
-        logprob=fmean(token["logprob"] for token in got.logprobs) if got.logprobs else None,
-    )
+    if request.options is None and got.usage.get("prompt_tokens"):
+        context = body.get("options", {}).get("num_ctx")
+        _refuse_if_cut(sent, reply.prompt_tokens, context)
+        # Ollama made room for the rest of the reply by forgetting part of the prompt.
+        if context and reply.tokens > context:
+            return replace(reply, finish="length")
+    return reply
 
 
 def _refuse_if_cut(sent: str, read: int, context: int | None) -> None:

@@ -1,30 +1,34 @@
 """Serve an Ollama client from an LLM that speaks only OpenAI's protocol."""
 
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+import json
+from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from typing import Any
 
-import orjson
-
-from strop.llm.messages import tool_call
-from strop.llm.wire.completion import Completion, Json
+from strop.llm.messages import content_text
+from strop.llm.wire.completion import Completion, Json, function_call
+from strop.llm.wire.dialect import encoded, piece_in
 from strop.llm.wire.ollama import COUNTS, OLLAMA
 from strop.llm.wire.openai import OPENAI, response_format
-from strop.llm.wire.refusal import Refusal
+from strop.llm.wire.refusal import Refusal, complaint
 
-SHARED_OPTIONS = ("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty")
+SHARED_OPTIONS = (
+    *("temperature", "top_p", "seed", "stop", "presence_penalty", "frequency_penalty"),
+    *("top_k", "min_p", "typical_p", "repeat_penalty", "repeat_last_n"),
+)
 IMAGE_TYPES = {"/": "jpeg", "i": "png", "R": "gif", "U": "webp"}
 """By the first letter of a picture's base64."""
 
 
 def openai_request(body: Json) -> Json:
-    options, stream = body.get("options") or {}, OLLAMA.streams(body)
+    options, stream, think = body.get("options") or {}, OLLAMA.streams(body), body.get("think")
     request = {name: options.get(name) for name in SHARED_OPTIONS} | {
         "model": body.get("model"),
         "messages": _messages(body["messages"]),
         "tools": body.get("tools") or None,
-        "max_tokens": OLLAMA.max_tokens(body),
+        "max_tokens": max(options.get("num_predict") or 0, 0) or None,
+        "chat_template_kwargs": None if think is None else {"enable_thinking": bool(think)},
+        "reasoning_effort": think if isinstance(think, str) else None,
         "response_format": _response_format(body.get("format")),
         "stream": stream,
         "stream_options": {"include_usage": True} if stream else None,
@@ -32,28 +36,48 @@ def openai_request(body: Json) -> Json:
     return {name: value for name, value in request.items() if value is not None}
 
 
-async def ollama_pieces(pieces: AsyncGenerator[Json, None], stream: bool) -> AsyncGenerator[Json, None]:
+async def ollama_lines(parts: AsyncIterator[bytes], stream: bool) -> AsyncIterator[bytes]:
     """Text goes on as it comes. Tool calls wait for the last piece, since Ollama sends them whole."""
-    answer, sent = Completion(), 0
-    async with aclosing(pieces):
-        async for piece in pieces:
-            OPENAI.read(piece, answer)
-            if stream and (text := "".join(answer.parts[sent:])):
-                sent = len(answer.parts)
-                yield _piece(answer, {"content": text}) | {"done": False}
-    if answer.finish is None:
-        return
-    message: Json = {"content": "".join(answer.parts[sent:])}
+    answer, thinking, sent = Completion(), "", 0
+    lines = (line async for part in parts for line in (part.splitlines() if stream else [part]))
+    async for line in lines:
+        if (piece := piece_in(line)) is None:
+            continue
+        if piece.get("error"):
+            raise Refusal(502, complaint(encoded(piece)))
+        OPENAI.read(piece, answer)
+        thinking += _reasoning(piece)
+        if stream and ((text := "".join(answer.parts[sent:])) or thinking):
+            yield OLLAMA.frame(_piece(answer, _said(text, thinking)) | {"done": False})
+            thinking, sent = "", len(answer.parts)
+    if not answer.parts:
+        raise Refusal(502, "The LLM's reply held no answer. Check STROP_CHAT__URL.")
+    message = _said("".join(answer.parts[sent:]), thinking)
     if answer.calls:
         message["tool_calls"] = [
-            {"function": {"name": call["name"], "arguments": _arguments(call)}}
-            for call in answer.calls.values()
+            {"function": {"name": call["name"], "arguments": _arguments(call)}} for call in answer.calls
         ]
-    yield _piece(answer, message) | {
+    counts = {theirs: answer.usage.get(ours) for ours, theirs in COUNTS.items()}
+    ending = {"done": True, "done_reason": "stop" if answer.whole else "length"}
+    yield OLLAMA.frame(_piece(answer, message) | ending | counts)
+
+
+def loaded(body: Json) -> Json:
+    """Ollama takes a request with no messages as one to load the model."""
+    return _piece(Completion(body.get("model") or ""), {"content": ""}) | {
         "done": True,
-        "done_reason": "length" if answer.finish == "length" else "stop",
-        **{theirs: answer.usage.get(ours) for ours, theirs in COUNTS.items()},
+        "done_reason": "load",
     }
+
+
+def _reasoning(piece: Json) -> str:
+    choice = (piece.get("choices") or [{}])[0]
+    said = choice.get("delta") or choice.get("message") or {}
+    return content_text(said.get("reasoning_content") or said.get("reasoning"))
+
+
+def _said(text: str, thinking: str) -> Json:
+    return {"content": text} | ({"thinking": thinking} if thinking else {})
 
 
 def _piece(answer: Completion, message: Json) -> Json:
@@ -63,8 +87,8 @@ def _piece(answer: Completion, message: Json) -> Json:
 
 def _arguments(call: dict[str, str]) -> Any:
     try:
-        return orjson.loads(call["arguments"] or "{}")
-    except orjson.JSONDecodeError as error:
+        return json.loads(call["arguments"] or "{}")
+    except ValueError as error:
         raise Refusal(502, f"The LLM called {call['name']} with arguments that are not JSON.") from error
 
 
@@ -82,7 +106,7 @@ def _messages(messages: list[Json]) -> list[Json]:
             unanswered = [f"call_{i}_{j}" for j in range(len(calls))]
             functions = [call.get("function") or {} for call in calls]
             new["tool_calls"] = [
-                tool_call(identifier, f.get("name", ""), orjson.dumps(f.get("arguments") or {}).decode())
+                function_call(identifier, f.get("name", ""), f.get("arguments") or {})
                 for identifier, f in zip(unanswered, functions, strict=True)
             ]
         if message["role"] == "tool" and unanswered:

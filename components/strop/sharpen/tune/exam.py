@@ -63,8 +63,7 @@ class Exam:
         return [selecting(policy, Task(self.tasks[0].prompt), self.models).identity for policy in choosing]
 
     def side(self, policy: Policy, models: Models | None = None) -> Side[Task, Sharpening]:
-        """The checks are held back from whatever selects."""
-        return lambda task, _: sharpen(task.prompt, self._filled(policy), models or self.models)
+        return lambda task, _: sharpen(unaided(task), self._filled(policy), models or self.models)
 
     def truth(self, task: Task, answer: Candidate | Sharpening) -> float:
         value = grade(self.grader, task, answer).value
@@ -120,10 +119,15 @@ class Exam:
         return policy if policy.selector else replace(policy, selector=self.base.selector)
 
 
+def unaided(task: Task) -> Task:
+    """Its checks are held back from whatever selects, and its answers are drawn afresh."""
+    return replace(task, checks=(), outputs=())
+
+
 def record_replies(policy: Policy, store: Store, tasks: Sequence[Task]) -> None:
     """Make the calls that playing a policy will make, so that it finds their replies recorded."""
     answer = partial(sharpen, policy=policy, models=Models.of(store))
-    list(concurrently(answer, [task.prompt for task in tasks], store.settings.chat.concurrency))
+    list(concurrently(answer, map(unaided, tasks), store.settings.chat.concurrency))
 
 
 def programmatic_exam(store: Store, models: Models, split: Split) -> Exam | None:

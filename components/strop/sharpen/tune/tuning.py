@@ -7,13 +7,15 @@ import numpy as np
 from strop.llm import concurrently
 from strop.progress import progress
 from strop.release import Attempt, Constraint, assets, estimate, gate, registry
+from strop.sharpen.callers import CallerTask
+from strop.sharpen.drawing import Drawing
 from strop.sharpen.models import Models
 from strop.sharpen.policy import ONE_ANSWER, Policy, Step, stored_policy
 from strop.sharpen.selection import Selector, selecting
-from strop.sharpen.sharpening import Sharpening, sharpen
+from strop.sharpen.sharpening import Sharpening
 from strop.sharpen.tasks import Task
 from strop.sharpen.templates import template_files
-from strop.sharpen.tune.exam import Exam, held_out_exam
+from strop.sharpen.tune.exam import Exam, held_out_exam, unaided
 from strop.sharpen.tune.leaderboard import Standing, standing
 from strop.sharpen.tune.stopping import Paths, Pool, fit_sampling, trace_paths, useful_samples
 from strop.store import Store
@@ -35,23 +37,29 @@ class Tuned:
 
 def learn_policy(store: Store, models: Models) -> Tuned:
     exam, settings = held_out_exam(store, models, "validation"), store.settings.sharpen
-    base = replace(exam.base, token_budget=settings.token_budget)
+    chat = store.settings.chat
+    greedy = any(isinstance(task, CallerTask) and task.greedy for task in exam.tasks)
+    base = replace(
+        exam.base,
+        token_budget=settings.token_budget,
+        model=chat.model,
+        temperature=chat.temperature if greedy else None,
+    )
     exam, paths = _sample_paths(exam, replace(base, samples=settings.most_samples))
     version = models.reward.version if models.reward and base.selector == "reward" else None
-    samples, stopping = fit_sampling(paths, settings.token_share, version)
+    sampling = fit_sampling(paths, settings, version)
 
     one = paths.outcome(1)[0]
     sizes = sorted({min(2**power, settings.most_samples) for power in range(7)})
     standings = [standing(exam, f"best of {n}", *paths.outcome(n), one) for n in sizes[1:]]
-    if stopping:
-        standings.append(standing(exam, "adaptive", *paths.outcome(samples, stopping), one))
+    if sampling.samples > 1:
+        standings.append(standing(exam, "adaptive", *paths.outcome(*sampling), one))
     # A template has to earn more for its tokens than a second sample does.
     bar = max(standings[0].gain.mean, 0) / (standings[0].tokens - paths.outcome(1)[1].mean())
     steps, tried = _paying_steps(exam, base, bar)
     policy = replace(
         base,
-        samples=samples,
-        stopping=stopping,
+        **sampling._asdict(),
         steps=steps,
         rounds=settings.rounds if steps else 1,
         seconds=TIME_SHARE * store.settings.serve.sharpen_seconds,
@@ -100,7 +108,10 @@ def _sample_paths(exam: Exam, sampling: Policy) -> tuple[Exam, Paths]:
     models = exam.models
 
     def draw(task: Task) -> Pool:
-        candidates = sharpen(task.prompt, Policy("agreement", sampling.samples), models).candidates
+        drawing = Drawing(
+            unaided(task), sampling, models, models.settings.chat.max_tokens, models.first_sample(), None
+        )
+        candidates = list(concurrently(drawing.sample, range(sampling.samples), sampling.samples))
         selector = Selector(selecting(sampling, task, models), task)
         return Pool(selector, candidates, [exam.truth(task, candidate) for candidate in candidates])
 

@@ -1,12 +1,13 @@
 """The JSON that the endpoint accepts."""
 
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from strop.conversations import NO_NUL
-from strop.llm import Messages
+from strop.llm import Messages, Refusal
 
+Body = TypeVar("Body", bound=BaseModel)
 MAX_OUTPUTS = 256
 
 
@@ -15,7 +16,7 @@ class OllamaOptions(BaseModel):
 
 
 class Chat(BaseModel):
-    """Only the fields that strop reads. The rest are the LLM's business, and reach it unchanged."""
+    """What strop needs of a request that it translates or answers itself. Any other is the LLM's to judge."""
 
     model_config = ConfigDict(strict=True)
 
@@ -42,3 +43,15 @@ class RankRequest(BaseModel):
 
     prompt: str | Messages
     outputs: list[str] = Field(min_length=1, max_length=MAX_OUTPUTS)
+
+
+def parsed(content: bytes, shape: type[Body]) -> Body:
+    """Whatever its content type says, as `curl -d` and Ollama's examples give none."""
+    try:
+        return shape.model_validate_json(content)
+    except ValidationError as error:
+        deepest = max(error.errors(), key=lambda found: len(found["loc"]))
+        where = ".".join(str(part) for part in deepest["loc"] if "[" not in str(part))
+        raise Refusal(
+            400, f"{where or 'The body'}: {deepest['msg'].removeprefix('Value error, ')}."
+        ) from error

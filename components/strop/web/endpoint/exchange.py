@@ -1,34 +1,59 @@
-"""One chat request, from the client's body to the pieces of its reply and its entry in the journal."""
+"""One chat request, from the client's body to the parts of its reply and its entry in the journal."""
 
 import asyncio
+import json
 import logging
 import secrets
 import time
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing, suppress
-from dataclasses import dataclass, field
-from typing import Literal, Self
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self, TypeVar
 
 from strop.conversations import DATABASE_WAIT, Assignment, Output, Prompt, Record, Served, history_key
-from strop.errors import ServiceError, StropError
+from strop.errors import ServiceError
 from strop.llm import (
+    NOT_OPTIONS,
+    RESPONSES,
     Completion,
     Dialect,
     Json,
     Refusal,
     attachments,
+    content_text,
+    piece_in,
     priority,
+    servers_id,
+    with_piece,
     without_reasoning,
 )
 from strop.release import POLICY, REWARD
-from strop.sharpen import Models, Sharpening, sharpen
+from strop.scoring import parse_checks
+from strop.sharpen import CallerTask, stored_checks
+from strop.web.endpoint.contest import Contest, Outcome
 from strop.web.endpoint.lineup import Lineup, assign
+from strop.web.endpoint.reading import MISSHAPEN, Reading
+from strop.web.endpoint.upstream import Answered, Asked
 from strop.web.service import Service
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
+SHARPENING = "x-strop-sharpening"
 
-Mark = Literal["off", "skipped", "kept", "improved", "failed", "timed_out"]
-PLAIN = "plain"
+
+@asynccontextmanager
+async def exchanged(service: Service, dialect: Dialect, asked: Asked) -> AsyncIterator[Answered]:
+    """A request that strop cannot read is the server's to answer, and is neither sharpened nor logged."""
+    body = piece_in(asked.content) or {}
+    try:
+        exchange = await Exchange.begin(service, dialect, asked, body)
+        opened = exchange.opened()
+    except MISSHAPEN:
+        opened = service.upstream.answer(dialect, asked, body)
+    with priority.live(service.store.settings.chat):
+        async with opened as answered:
+            yield answered
 
 
 @dataclass
@@ -37,110 +62,171 @@ class Exchange:
     lineup: Lineup
     """Fixed for the whole request, whatever is promoted meanwhile."""
     dialect: Dialect
+    asked: Asked
     body: Json
+    """As the server gets it."""
+    said: list[Any]
+    """The caller's own messages."""
+    task: CallerTask
     turn: Assignment
-    id: str = field(default_factory=lambda: f"chatcmpl-{secrets.token_hex(12)}")
+    id: str = ""
     started: float = field(default_factory=time.perf_counter)
-    mark: Mark = "off"
-    extra_tokens: int = 0
-    source: str = PLAIN
-    runners_up: tuple[Output, ...] = ()
+    outcome: Outcome = field(default_factory=Outcome)
+    logged: bool = False
 
     @classmethod
-    async def begin(cls, service: Service, dialect: Dialect, body: Json, conversation: str | None) -> Self:
-        store, messages = service.store, body["messages"]
-        previous = None
-        if conversation or any(message["role"] == "assistant" for message in messages):
-            name = conversation or history_key(store, messages)
+    async def begin(cls, service: Service, dialect: Dialect, asked: Asked, given: Json) -> Self:
+        store, said = service.store, dialect.as_chat(given)["messages"]
+        if not [
+            (message["role"].lower(), content_text(message.get("content")), attachments(message))
+            for message in said
+        ]:
+            raise ValueError("It has no messages.")
+        conversation, previous = asked.headers.get("x-strop-conversation", "")[:200], None
+        if conversation or any(message["role"] == "assistant" for message in said):
+            name = conversation or history_key(store, said)
             # With Postgres down, a conversation that this process has not seen is taken for a new one.
-            if not (previous := service.journal.remembered(name)):
-                with suppress(ServiceError, TimeoutError):
-                    previous = await asyncio.wait_for(
-                        service.stored(service.journal.stored, name), DATABASE_WAIT
-                    )
+            previous = service.journal.remembered(name) or await _read(service, service.journal.stored, name)
         conversation = conversation or (previous.conversation if previous else secrets.token_hex(12))
         lineup = service.lineup
         turn = assign(store, lineup, conversation, previous)
-        messages = lineup.instructed(store.settings.serve.system_prompt, turn.versions, messages)
-        body = body | {"messages": messages, "model": body.get("model") or store.settings.chat.model}
-        return cls(service, lineup, dialect, body, turn)
+        body = dialect.instructed(
+            given, partial(lineup.instructed, store.settings.serve.system_prompt, turn.versions)
+        )
+        if not body.get("model"):
+            body = body | {"model": store.settings.chat.model}
+        if dialect is RESPONSES and (earlier := body.get("previous_response_id")):
+            body = body | {"previous_response_id": servers_id(earlier)}
+        chat = dialect.as_chat(body)
+        task = CallerTask(
+            Prompt.of(chat["messages"]),
+            messages=chat["messages"],
+            options={name: value for name, value in chat.items() if name not in NOT_OPTIONS},
+            protocol=dialect.protocol,
+            model=store.settings.chat.model if store.settings.chat.kind == "local" else body["model"],
+        )
+        return cls(
+            service,
+            lineup,
+            dialect,
+            asked if body == given else asked.with_body(body),
+            body,
+            said,
+            task,
+            turn,
+        )
 
     @property
     def note(self) -> Json:
         """What the client is told of how its answer was made."""
-        arms = {name: drawn["arm"] for name, drawn in self.turn.arms.items()}
-        made = {"versions": self.turn.versions, "arms": arms, "sharpening": self.mark}
-        return {"id": self.id, **made, "extra_tokens": self.extra_tokens}
+        arms, outcome = {name: drawn["arm"] for name, drawn in self.turn.arms.items()}, self.outcome
+        made = {"versions": self.turn.versions, "arms": arms, "sharpening": outcome.mark}
+        reason = {"reason": outcome.reason} if outcome.reason else {}
+        return {"id": self.id, **made, **reason, "extra_tokens": outcome.extra_tokens}
 
-    async def pieces(self) -> AsyncGenerator[Json, None]:
-        answer = Completion()
-        with priority.live(self.service.store.settings.chat):
-            async with aclosing(self._made()) as pieces:
-                async for piece in pieces:
-                    finished = answer.finish
-                    self.dialect.read(piece, answer)
-                    # Before the client has the last piece, so that feedback can never arrive first.
-                    if answer.finish and not finished:
-                        self._log(answer)
-                    yield piece | {"id": self.id, "strop": self.note}
-        if not answer.finish:
-            raise Refusal(502, "The LLM's reply ended before it was complete.")
-
-    def _made(self) -> AsyncGenerator[Json, None]:
-        if POLICY.name in self.turn.versions:
-            prose = not any(m["role"] == "tool" or attachments(m) for m in self.body["messages"])
-            self.mark = "skipped"
-            if prose and self.dialect.free_text(self.body):
-                return self._sharpened()
-        return self.service.upstream.pieces(self.dialect, self.body)
-
-    async def _sharpened(self) -> AsyncGenerator[Json, None]:
-        """The plain answer comes first, with the caller's own options, so there is always one to fall back on."""
-        dialect, plain = self.dialect, Completion()
-        (whole,) = [piece async for piece in self.service.upstream.pieces(dialect, dialect.whole(self.body))]
-        dialect.read(whole, plain)
-        if not plain.finish:
-            return
-        text = without_reasoning(plain.text)
-        if plain.finish == "stop" and text and (result := await self._attempt(text)):
-            self.mark, self.extra_tokens = "improved" if result.improved else "kept", result.tokens
-            if result.improved:
-                whole = dialect.rewritten(whole, result.output)
-                self.source, self.runners_up = result.winner.source, (Output(text, PLAIN),)
-        for piece in dialect.as_stream(whole, self.body) if dialect.streams(self.body) else [whole]:
-            yield piece
-
-    async def _attempt(self, text: str) -> Sharpening | None:
-        settings, versions = self.service.store.settings, self.turn.versions
-        own = {"max_tokens": self.dialect.max_tokens(self.body) or settings.chat.max_tokens}
-        if settings.chat.kind != "local":
-            own["model"] = self.body["model"]
-        settings = settings.model_copy(update={"chat": settings.chat.model_copy(update=own)})
-
-        def work(unwanted: Callable[[], bool]) -> Sharpening:
-            policy, reward = (self.lineup.get(asset.name, versions) for asset in (POLICY, REWARD))
-            models = Models(settings, reward and reward.model, live=True)
-            return sharpen(Prompt.of(self.body["messages"]), policy, models, output=text, cancelled=unwanted)
-
-        try:
-            async with asyncio.timeout(settings.serve.sharpen_seconds):
-                return await self.service.upstream.in_thread(work)
-        except TimeoutError:
-            self.mark = "timed_out"
-        except Exception as error:
-            self.mark = "failed"
-            log.warning(
-                "Sharpening %s failed: %s", self.id, error, exc_info=not isinstance(error, StropError)
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[Answered]:
+        if contest := await self._contest():
+            winner, self.outcome = await contest.run()
+            source: Any = nullcontext(winner)
+        else:
+            source = self.service.upstream.answer(self.dialect, self.asked, self.body)
+        async with source as answered:
+            if answered.status != 200:
+                yield answered
+                return
+            # A stream of responses names the server's id in its first event, and strop's own begins with that.
+            first = await anext(answered.parts, b"")
+            while (
+                self.dialect is RESPONSES and b"{" not in first and (more := await anext(answered.parts, b""))
+            ):
+                first += more
+            pieces = (piece for _, piece in Reading(self.dialect, answered.streamed).add(first) if piece)
+            self.id = self.dialect.identifier(
+                next(pieces, {}) if self.dialect is RESPONSES else {}, secrets.token_hex(12)
             )
-        return None
+            headers = [
+                ("x-strop-response-id", self.id),
+                ("x-strop-versions", json.dumps(self.turn.versions)),
+                (SHARPENING, self.outcome.mark),
+            ]
+            async with aclosing(self._parts(first, answered)) as parts:
+                yield replace(answered, headers=answered.headers + headers, parts=parts)
 
-    def _log(self, answer: Completion) -> None:
-        messages = self.body["messages"]
-        history = history_key(self.service.store, [*messages, {"role": "assistant", "content": answer.text}])
-        sent = Output(without_reasoning(answer.transcript), self.source)
-        record = Record(Prompt.of(messages, group=self.turn.conversation), (sent, *self.runners_up))
-        seconds = time.perf_counter() - self.started
-        self.service.journal.add(
-            Served(self.id, self.turn, history, record, self.body["model"], self.mark, seconds)
+    async def _contest(self) -> Contest | None:
+        service, versions, task = self.service, self.turn.versions, self.task
+        if self.asked.headers.get(SHARPENING, "").lower() in ("off", "false", "no", "0"):
+            self.outcome = Outcome("declined")
+            return None
+        if not (policy := self.lineup.get(POLICY.name, versions)):
+            return None
+        chat = service.store.settings.chat
+        # A policy that names no model was tuned on `chat.model`.
+        if not policy.model and "model" in chat.model_fields_set:
+            policy = replace(policy, model=chat.model)
+        try:
+            reason = task.passed_over(policy)
+        except MISSHAPEN:
+            reason = "strop cannot read its options"
+        if reason:
+            self.outcome = Outcome("skipped", reason)
+            return None
+        required = parse_checks(self.asked.headers.get("x-strop-checks", ()), "The header x-strop-checks")
+        task = replace(
+            task, required=required + (await _read(service, stored_checks, service.store, task) or ())
         )
-        self.service.metrics.answers.labels(self.mark).inc()
+        reward = self.lineup.get(REWARD.name, versions)
+        return Contest(service, self.dialect, self.asked, self.body, task, policy, reward)
+
+    async def _parts(self, part: bytes | None, answered: Answered) -> AsyncGenerator[bytes, None]:
+        reading, marks = Reading(self.dialect, answered.streamed), {"id": self.id, "strop": self.note}
+        finish = "stopped"
+        try:
+            while part is not None:
+                lines = [self._marked(line, piece, marks) for line, piece in reading.add(part)]
+                # Before the client has the last piece, so that feedback can never arrive first.
+                if reading.answer.ended:
+                    self._log(reading, "stop")
+                yield b"".join(lines)
+                part = await anext(answered.parts, None)
+            finish = "stop"
+        except Refusal as refusal:
+            reading.broken = True
+            yield self.dialect.failure(str(refusal))
+        finally:
+            self._log(reading, finish)
+
+    def _marked(self, line: bytes, piece: Json | None, marks: Json) -> bytes:
+        with suppress(*MISSHAPEN):
+            if piece and (marked := self.dialect.marked(piece, marks)) is not piece:
+                return with_piece(line, marked)
+        return line
+
+    def _log(self, reading: Reading, finish: str) -> None:
+        """`finish` is why it ended, unless the server has said."""
+        if self.logged:
+            return
+        self.logged = True
+        self.service.metrics.answers.labels(self.outcome.mark).inc()
+        with suppress(*MISSHAPEN):
+            if reading.understood:
+                return self._add(reading.answer, reading.answer.finish or finish)
+        self.service.journal.unlogged()
+
+    def _add(self, answer: Completion, finish: str) -> None:
+        if finish == "stopped":
+            return
+        messages, outcome = self.task.messages, self.outcome
+        history = history_key(self.service.store, [*messages, {"role": "assistant", "content": answer.text}])
+        sent = Output(without_reasoning(answer.transcript), outcome.source)
+        record = Record(Prompt.of(messages, group=self.turn.conversation), (sent, *outcome.rivals))
+        seconds = time.perf_counter() - self.started
+        model = str(self.body["model"])[:200].replace("\0", "").encode(errors="replace").decode()
+        self.service.journal.add(Served(self.id, self.turn, history, record, model, outcome.mark, seconds))
+
+
+async def _read(service: Service, query: Callable[..., T], *arguments: Any) -> T | None:
+    """What Postgres says, or None if it cannot say soon."""
+    with suppress(ServiceError, TimeoutError):
+        return await asyncio.wait_for(service.stored(query, *arguments), DATABASE_WAIT)
+    return None
