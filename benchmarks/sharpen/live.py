@@ -10,8 +10,9 @@ from benchmarks.sharpen.record_sample import PROMPTS, SAMPLE
 from benchmarks.sharpen.recording import recorded_store
 from benchmarks.sharpen.tasks import tasks
 from benchmarks.sharpen.training import trained_on
+from strop.conversations.questions import prompt_key
 from strop.conversations.records import Prompt
-from strop.conversations.splits import prompt_key, split_of
+from strop.conversations.splits import split_of
 from strop.llm.chat import Request
 from strop.release.statistics import difference, estimate
 from strop.sharpen.candidates import Candidate

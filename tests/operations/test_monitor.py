@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.gate import promotions, rollbacks
-from strop.conversations.records import Output, Prompt, Record
-from strop.conversations.saving import save
+from strop.conversations import Assignment, Conversation, Response, save_conversations
 from strop.release import assets, ledger, monitor, registry, tracking
 from strop.release.monitor import Observation
 from tests.release.versions import promote, propose
@@ -49,15 +48,13 @@ def test_with_roll_back_off_the_champion_stays(store, promotion):
 def test_a_policy_is_rolled_back_on_feedback_from_the_conversations_drawn_between_the_two(store):
     promote(store, assets.POLICY, {"policy.json": b"{}"})
     (promotion,) = monitor.promotions(store)
-    save(store, [Record(Prompt("Hello?"), (Output("Hi."),))])
-    store.query(
-        """insert into responses
-           select n, goal_id, outputs.id, n / 2, 0, '', '{}', jsonb_build_object('policy', jsonb_build_object(
-                      'promotion', %s::int, 'share', 0.1,
-                      'arm', case when n / 2 %% 10 = 0 then 'predecessor' else 'champion' end)), '', 0
-           from generate_series(0, 599) n, outputs join prompts on prompts.id = prompt_id""",
-        [promotion.id],
-    )
+    served = []
+    for n in range(300):
+        arm = "champion" if n % 10 else "predecessor"
+        turn = Assignment(str(n), {}, {"policy": {"promotion": promotion.id, "share": 0.1, "arm": arm}})
+        said = ({"role": "user", "content": "Hello?"}, {"role": "assistant", "content": "Hi."})
+        served += [Conversation(said, (Response(1, f"{n}-{i}", turn=turn),), str(n)) for i in range(2)]
+    save_conversations(store, served, source="served")
     store.query(
         """insert into feedback select id, '', 'rating', (arms #>> '{policy,arm}' = 'predecessor')::int
            from responses"""

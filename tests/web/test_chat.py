@@ -8,6 +8,7 @@ import ollama
 import openai
 import pytest
 
+from strop import conversations
 from strop.llm import priority
 from strop.llm.chat import Request
 from strop.llm.client import chat_model
@@ -31,10 +32,12 @@ def either(request, serve):
 
 
 def logged(store, count):
-    sql = """select r.*, p.text as prompt, o.text as output, group_id
-             from responses r join outputs o on o.id = output_id join prompts p on p.id = prompt_id
-             order by length(p.text)"""
-    return eventually(lambda: len(rows := store.query(sql)) == count and rows)
+    found = eventually(lambda: len(rows := conversations.logged(store)) == count and rows)
+    texts = [{"prompt": r.prompt.text, "output": r.output.text, "group_id": r.group} for r in found]
+    return sorted(
+        (vars(r) | vars(r.turn) | own for r, own in zip(found, texts, strict=True)),
+        key=lambda r: len(r["prompt"]),
+    )
 
 
 def test_the_openai_client_gets_answers_streams_tool_calls_and_models(either, llm, store):

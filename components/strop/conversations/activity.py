@@ -2,14 +2,17 @@
 
 from datetime import datetime
 
+from strop.conversations.reading import logged
+from strop.conversations.texts import examples
 from strop.store import Row, Store
 
 
 def counts(store: Store) -> Row:
     """All `prompts`, the last week's `responses`, and how many of those came `with_feedback`."""
     sql = """with recent as (select id from responses
-                             where goal_id = %(goal)s and created_at > now() - interval '7 days')
-             select (select count(*) from prompts where goal_id = %(goal)s) as prompts,
+                             where goal_id = %(goal)s and conversation <> '' and created_at > now() - interval '7 days')
+             select (select count(*) from prompts where goal_id = %(goal)s)
+                    + (select count(*) from responses where goal_id = %(goal)s and output_id is null) as prompts,
                     (select count(*) from recent) as responses,
                     (select count(distinct id) from recent join feedback on response_id = id) as with_feedback"""
     return store.query(sql, {"goal": store.goal_id})[0]
@@ -29,11 +32,24 @@ def recent_rivals(store: Store, limit: int) -> list[Row]:
     )
 
 
-def sample_outputs(store: Store, at: datetime, after: bool, size: int) -> list[int]:
-    """One output of each group: the latest after a time, or else a draw from before it."""
+def sample_examples(store: Store, at: datetime, after: bool, size: int) -> list[tuple[str, str]]:
+    """A prompt and an output of each group: the latest after a time, or else a draw from before it."""
     # Ids are hashes, so their order is a fair draw that is the same at every look.
-    sql = """with drawn as (select distinct on (group_id) outputs.id, outputs.created_at
-                            from outputs join prompts on prompts.id = prompt_id
-                            where goal_id = %s and (outputs.created_at > %s) = %s order by group_id, outputs.id)
-             select id from drawn order by case when %s then created_at end desc, id limit %s"""
-    return [row["id"] for row in store.query(sql, [store.goal_id, at, after, after, size])]
+    rows = store.query(
+        """with said as (select group_id, o.id::text, o.created_at, false as logged
+                         from outputs o join prompts p on p.id = prompt_id where goal_id = %(goal)s
+                         union all
+                         select group_id, r.id, created_at, true
+                         from responses r join conversations c on c.id = conversation_id
+                         where r.goal_id = %(goal)s and output_id is null and source <> 'mined'),
+                drawn as (select distinct on (group_id) * from said where (created_at > %(at)s) = %(after)s
+                          order by group_id, hashtext(id))
+           select id, logged from drawn order by case when %(after)s then created_at end desc, hashtext(id)
+           limit %(size)s""",
+        {"goal": store.goal_id, "at": at, "after": after, "size": size},
+    )
+    outputs = [row["id"] for row in rows if not row["logged"]]
+    found = dict(zip(outputs, examples(store, outputs), strict=True))
+    responses = logged(store, ids=[row["id"] for row in rows if row["logged"]])
+    found |= {response.id: (response.prompt.text, response.output.text) for response in responses}
+    return [found[row["id"]] for row in rows if row["id"] in found]

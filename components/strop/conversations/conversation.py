@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from strop.conversations.records import Origin, Output, Prompt, Split, message_text
+from strop.conversations.packing import storable
+from strop.conversations.records import ATTACHMENT, Origin, Output, Prompt, Split, message_text
 from strop.llm import Message
 
 Source = Literal["served", "imported", "mined"]
@@ -24,6 +25,8 @@ class Opinion:
     rater: str = ""
     origin: Origin = "people"
     at: datetime | None = None
+    stars: float | None = None
+    """The rating from 1 to 5 that the outcome was made from. It goes to the label, and is not read back."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,8 @@ class Conversation:
     user: str = ""
     agent: str = ""
     at: datetime | None = None
+    after: str = ""
+    """The id of the served response that it goes on from, where the server keeps the history."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,13 +110,13 @@ class Logged(Response):
 
     @property
     def output(self) -> Output:
-        return Output(message_text(self.answer), self.template)
+        return Output(storable(message_text(self.answer)), self.template)
 
     @property
     def replayable(self) -> bool:
         """Whether the request can be sent again. Pictures and files are not kept."""
         parts = (part for m in self.messages if isinstance(m.get("content"), list) for part in m["content"])
-        return not any(part.get("type") == "attachment" for part in parts)
+        return not any(part.get("type") == ATTACHMENT for part in parts)
 
 
 def parted(messages: tuple[Message, ...]) -> tuple[tuple[Message, ...], tuple[Message, ...]]:

@@ -1,21 +1,26 @@
-"""Turn what a user said of a response into labels, and into an outcome for the monitor."""
+"""What a caller says of a response: find the response, and store the opinion."""
 
-from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
 
-from strop.conversations.log import DATABASE_WAIT, history_key
-from strop.conversations.records import Output, Prompt, Record
-from strop.conversations.saving import save
+from strop.conversations.conversation import Logged, Opinion, parted
+from strop.conversations.filing import history_key, system_key
+from strop.conversations.log import DATABASE_WAIT
+from strop.conversations.opinions import give_opinion, prefer
+from strop.conversations.reading import read_responses
+from strop.conversations.records import Origin, message_text
+from strop.conversations.saving import MAX_TEXT
+from strop.conversations.splits import settle
 from strop.errors import InputError
-from strop.llm import Message, Messages
-from strop.store import Connection, Row, Store
+from strop.llm import Messages
+from strop.store import Connection, Store
 
-SOURCE = "feedback"
 NO_NUL = r"^[^\x00]*$"
+MAX_COMMENT = 10_000
 Name = Annotated[str, Field(max_length=200, pattern=NO_NUL)]
-Text = Annotated[str, Field(pattern=NO_NUL)]
+Text = Annotated[str, Field(max_length=MAX_TEXT, pattern=NO_NUL)]
+VERDICTS = ("thumb", "rating", "score", "better_than", "same_as", "correction")
 
 
 class UnknownResponse(InputError):
@@ -28,111 +33,111 @@ class Feedback(BaseModel):
     response_id: Name | None = None
     messages: Messages | None = None
     """In place of the id, for a client that cannot read it: the conversation, ending with the answer."""
+    user: Name | None = None
+    conversation: Name | None = None
+    """With `user`, it tells apart callers whose messages are the same."""
     rater: Name = ""
+    origin: Origin | None = None
+    """Unless it is given, a `score` is a program's (`checks`), and all else a person's."""
     thumb: Literal["up", "down"] | StrictBool | None = None
     rating: int | None = Field(None, ge=1, le=5, strict=True)
+    score: float | None = Field(None, ge=0, le=1, strict=True)
     better_than: Name | None = None
     same_as: Name | None = None
     correction: Text | None = None
+    comment: str | None = Field(None, max_length=MAX_COMMENT)
 
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:
-        for names in (
-            ["response_id", "messages"],
-            ["thumb", "rating", "better_than", "same_as", "correction"],
-        ):
-            if sum(getattr(self, name) is not None for name in names) != 1:
-                raise ValueError(f"give exactly one of {', '.join(names)}")
+        if (self.response_id is None) == (self.messages is None):
+            raise ValueError("give exactly one of response_id, messages")
+        verdicts = sum(getattr(self, name) is not None for name in VERDICTS)
+        if verdicts > 1 or not (verdicts or (self.comment or "").strip()):
+            raise ValueError(f"give exactly one of {', '.join(VERDICTS)}, or only a comment")
         return self
+
+    def opinion(self) -> Opinion:
+        origin = self.origin or ("people" if self.score is None else "checks")
+        rest = {"comment": (self.comment or "").strip(), "rater": self.rater, "origin": origin}
+        if self.correction is not None:
+            return Opinion("correction", 0.0, correction=self.correction, **rest)  # type: ignore[arg-type]
+        kind, outcome = next(
+            (kind, outcome)
+            for given, kind, outcome in (
+                (self.thumb, "rating", float(self.thumb in ("up", True))),
+                (self.rating, "rating", ((self.rating or 1) - 1) / 4),
+                (self.score, "score", self.score),
+                (self.better_than, "preference", 1.0),
+                (self.same_as, "preference", 0.5),
+                (self.comment, "comment", None),
+            )
+            if given is not None
+        )
+        return Opinion(kind, outcome, stars=self.rating, **rest)  # type: ignore[arg-type]
 
 
 def record_feedback(store: Store, given: Feedback) -> tuple[str, str]:
     """Commit it, replacing this rater's earlier word. Returns the response's id and the feedback's kind."""
+    opinion = given.opinion()
     with store.transaction(DATABASE_WAIT) as connection:
-        name = given.response_id if given.messages is None else history_key(store, given.messages)
-        response = _response(store, connection, name)
-        answer = Output(response["output"])
-        messages = response["messages"] and tuple(response["messages"])
-        # With no name, whoever had the conversation is the rater.
-        rater = given.rater or f"conversation {response['conversation']}"
-        record = Record(Prompt(response["prompt"], messages), rater=rater, source=SOURCE)
-        if given.correction is not None:
-            if given.correction.strip() in ("", answer.text.strip()):
-                raise InputError("The correction is empty, or the same as the answer.")
-            kind, outcomes = "correction", {response["id"]: 0.0}
-            _drop_correction(connection, response, rater)
-            record = replace(record, outputs=(Output(given.correction, "correction"), answer), preferred="a")
-        elif (other_id := given.better_than or given.same_as) is not None:
-            other = _rival(store, connection, response, other_id)
-            won = 1.0 if given.better_than else 0.5
-            kind, outcomes = "preference", {response["id"]: won, other["id"]: 1 - won}
-            record = replace(
-                record,
-                outputs=(answer, Output(other["output"], other["source"])),
-                preferred="a" if given.better_than else "tie",
-                rater=given.rater or f"conversation {min(response['conversation'], other['conversation'])}",
-            )
+        named = _matching(store, connection, given) if given.response_id is None else given.response_id
+        other = given.better_than if given.same_as is None else given.same_as
+        response, *rivals = _responses(store, connection, [named] if other is None else [named, other])
+        if rivals:
+            _check_rivals(response, rivals[0])
+            prefer(store, connection, response, rivals[0], opinion)
+        elif opinion.kind == "correction" and opinion.correction.strip() in (
+            "",
+            response.output.text.strip(),
+        ):
+            raise InputError("The correction is empty, or the same as the answer.")
         else:
-            outcome = (given.rating - 1) / 4 if given.rating else float(given.thumb in ("up", True))
-            kind, outcomes = "rating", {response["id"]: outcome}
-            # A rating is a thumb too, so that it teaches something when its prompt has no other answer.
-            rated = replace(answer, score=given.rating, thumb=None if outcome == 0.5 else outcome > 0.5)
-            _drop_other_ratings(connection, response, rater, rated)
-            record = replace(record, outputs=(rated,))
-        if set_aside := save(store, [record], connection).set_aside:
-            raise InputError(f"The feedback cannot be stored: {set_aside[0]}.")
-        connection.cursor().executemany(
-            """insert into feedback values (%s, %s, %s, %s) on conflict (response_id, rater, kind)
-               do update set outcome = excluded.outcome, given_at = now()
-               where feedback.outcome <> excluded.outcome""",
-            [(response_id, given.rater, kind, value) for response_id, value in sorted(outcomes.items())],
+            give_opinion(store, connection, response, opinion)
+        settle(connection)
+    return response.id, opinion.kind
+
+
+def _responses(store: Store, connection: Connection, ids: list[str]) -> list[Logged]:
+    """Their conversations are locked, so that neither a deletion nor another vote comes between."""
+    locked = connection.execute(
+        """select r.id from responses r join conversations c on c.id = conversation_id
+           where r.id = any(%s) and r.goal_id = %s order by c.id for no key update of c""",
+        [ids, store.goal_id],
+    )
+    if missing := set(ids) - {row["id"] for row in locked}:
+        raise UnknownResponse(f"There is no stored response {missing.pop()}.")
+    return read_responses(connection, ids)
+
+
+def _matching(store: Store, connection: Connection, given: Feedback) -> str:
+    """The latest response that ends these messages. If they have system text, it is the request's own."""
+    messages = tuple(given.messages or ())
+    rows = connection.execute(
+        """select r.id, conversation_id from responses r join conversations c on c.id = conversation_id
+           where r.history = %(history)s and source = 'served' and system_key = coalesce(%(system)s, system_key)
+             and end_user = coalesce(%(user)s, end_user) and name = coalesce(%(name)s, name)
+           order by created_at desc limit 20""",
+        {
+            "history": history_key(store, messages),
+            "system": system_key(messages) if parted(messages)[0] else None,
+            "user": given.user,
+            "name": given.conversation,
+        },
+    ).fetchall()
+    if not rows:
+        raise UnknownResponse("There is no stored response that ends these messages.")
+    if (given.comment or given.correction) and len({row["conversation_id"] for row in rows}) > 1:
+        raise InputError(
+            "Several conversations have these messages, so the text might be filed under a stranger. "
+            "Add response_id, user or conversation."
         )
-    return response["id"], kind
+    return rows[0]["id"]
 
 
-def _response(store: Store, connection: Connection, name: str | int | None) -> Row:
-    """By its id or its history key."""
-    row = connection.execute(
-        f"""select r.id, conversation, output_id, o.text as output, o.source, p.text as prompt, messages
-            from responses r join outputs o on o.id = output_id join prompts p on p.id = prompt_id
-            where {"history" if isinstance(name, int) else "r.id"} = %s and r.goal_id = %s
-            order by r.created_at desc limit 1""",
-        [name, store.goal_id],
-    ).fetchone()
-    if row is None:
-        wanted = "that ends these messages" if isinstance(name, int) else name
-        raise UnknownResponse(f"There is no stored response {wanted}.")
-    return row
-
-
-def _rival(store: Store, connection: Connection, response: Row, other_id: str) -> Row:
-    other = _response(store, connection, other_id)
-    if _asked(other) != _asked(response):
+def _check_rivals(first: Logged, second: Logged) -> None:
+    """System text is left out, as it differs between the arms of a trial."""
+    asked = [[message_text(m) for m in r.messages if m["role"] != "system"] for r in (first, second)]
+    if asked[0] != asked[1]:
         raise InputError("A preference needs two responses to the same messages.")
-    if other["output"] == response["output"]:
+    if first.output.text == second.output.text:
         raise InputError("These two responses have the same text.")
-    return other
-
-
-def _asked(response: Row) -> list[Message]:
-    """The messages without system text, which differs between the arms of a trial."""
-    messages = Prompt(response["prompt"], response["messages"]).chat()
-    return [message for message in messages if message["role"] != "system"]
-
-
-def _drop_correction(connection: Connection, response: Row, rater: str) -> None:
-    connection.execute(
-        """delete from pairs using outputs o
-           where %s in (output_a, output_b) and o.id in (output_a, output_b) and o.source = 'correction'
-             and rater = %s and pairs.source = %s""",
-        [response["output_id"], rater, SOURCE],
-    )
-
-
-def _drop_other_ratings(connection: Connection, response: Row, rater: str, rated: Output) -> None:
-    """Saving replaces a rating of the same kind. One of the other kind would outlive the change of mind."""
-    unsaid = [kind for kind in ("score", "thumb") if getattr(rated, kind) is None]
-    connection.execute(
-        "delete from ratings where output_id = %s and rater = %s and source = %s and kind = any(%s)",
-        [response["output_id"], rater, SOURCE, unsaid],
-    )

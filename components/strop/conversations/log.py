@@ -1,66 +1,78 @@
-"""The log of responses. It is written in batches, off the request's path, and waits out a dead database."""
+"""The log of served responses. Each waits in a file until it is stored, so a kill or a dead database loses none."""
 
+import json
 import logging
-import threading
+import secrets
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
-import orjson
+import psycopg
+from filelock import FileLock
 
-from strop.conversations.conversation import Assignment
-from strop.conversations.records import Record
-from strop.conversations.saving import save
-from strop.llm import Message, content_text, without_reasoning
-from strop.store import Store, key
+from strop.conversations.conversation import Assignment, Conversation, Response
+from strop.conversations.filing import history_key
+from strop.conversations.packing import storable
+from strop.conversations.records import Output, kept
+from strop.conversations.splits import settle
+from strop.conversations.writing import save_conversations
+from strop.store import Connection, Store, key
 
 log = logging.getLogger(__name__)
 
 DATABASE_WAIT = 2.0
 """Seconds that a request waits for Postgres before it gets 503."""
-MAX_WAITING = 10_000
+MAX_WAITING_BYTES = 2**30
 MAX_REMEMBERED = 50_000
 BATCH = 500
-
-
-@dataclass(frozen=True)
-class Served:
-    id: str
-    turn: Assignment
-    history: int
-    record: Record
-    """Its first output is the answer that was sent."""
-    model: str
-    sharpening: str
-    seconds: float
-
-
-def history_key(store: Store, messages: Sequence[Message]) -> int:
-    """Names a conversation up to its last answer. System text is left out, as it may change by the turn."""
-    last = max((i for i, message in enumerate(messages) if message["role"] == "assistant"), default=-1)
-    said = [m for m in messages[: last + 1] if m["role"] not in ("system", "developer")]
-    return key(store.goal_id, *(without_reasoning(content_text(m.get("content"))) for m in said))
+BATCH_BYTES = 2**24
+BLOCK = 4096
+"""The least room that a file takes."""
 
 
 class Journal:
-    def __init__(self, store: Store, unlogged: Callable[[], object]) -> None:
+    def __init__(self, store: Store, unlogged: Callable[[], object] = lambda: None) -> None:
         """`unlogged` is called for each response that is given up."""
         self.store, self.unlogged = store, unlogged
-        self.waiting: list[Served] = []
+        # A home may be pointed at another database, which must not get this one's responses.
+        place = psycopg.conninfo.conninfo_to_dict(store.settings.database_url or "")
+        own = key(store.goal_id, place.get("host"), place.get("dbname"))
+        self.folder = store.settings.folder("journal") / f"{own % 2**64:016x}"
+        self.folder.mkdir(0o700, exist_ok=True)
+        self._bytes = sum(path.stat().st_size + BLOCK for path in self.waiting)
         self._turns: OrderedDict[int | str, Assignment] = OrderedDict()
-        self._writing = threading.Lock()
 
-    def add(self, served: Served) -> None:
-        for name in (served.history, served.turn.conversation):
-            self._turns[name] = served.turn
+    @property
+    def waiting(self) -> list[Path]:
+        """The files of responses that are not yet stored, oldest first. Any process may have written them."""
+        return sorted(self.folder.glob("*.json"), key=str)
+
+    def add(self, served: Conversation) -> None:
+        """Take one request and its answer. Once this returns, the process may die."""
+        (response,) = served.responses or ()
+        served = replace(
+            served, messages=tuple(map(kept, served.messages)), at=served.at or datetime.now(UTC)
+        )
+        for name in (history_key(self.store, served.messages), response.turn.conversation):
+            self._turns[name] = response.turn
             self._turns.move_to_end(name)
         while len(self._turns) > MAX_REMEMBERED:
             self._turns.popitem(last=False)
-        if len(self.waiting) < MAX_WAITING:
-            self.waiting.append(served)
-        else:
-            self.unlogged()
+        content = json.dumps(served, default=_plain).encode()
+        partial = self.folder / f"{time.time_ns()}-{secrets.token_hex(4)}.partial"
+        try:
+            if self._bytes + len(content) > MAX_WAITING_BYTES:
+                raise OSError("too many are waiting for Postgres")
+            partial.write_bytes(content)
+            partial.rename(partial.with_suffix(".json"))
+            self._bytes += len(content) + BLOCK
+        except OSError as error:
+            partial.unlink(missing_ok=True)
+            self._give_up(response.id, error)
 
     def remembered(self, name: int | str) -> Assignment | None:
         """The latest turn with this history key or conversation, if this process served it lately."""
@@ -69,35 +81,61 @@ class Journal:
     def stored(self, name: int | str) -> Assignment | None:
         column = "history" if isinstance(name, int) else "conversation"
         sql = f"""select conversation, versions, arms from responses
-                  where {column} = %s and goal_id = %s order by created_at desc limit 1"""
+                  where {column} = %s and goal_id = %s and conversation <> '' order by created_at desc limit 1"""
         with self.store.transaction(DATABASE_WAIT) as connection:
-            row = connection.execute(sql, [name, self.store.goal_id]).fetchone()
+            wanted = name if isinstance(name, int) else storable(name)
+            row = connection.execute(sql, [wanted, self.store.goal_id]).fetchone()
         return Assignment(**row) if row else None
 
     def flush(self) -> None:
         """Store every response added so far. On failure they stay, for the next call."""
-        while self.waiting:
+        waiting = self.waiting
+        if not waiting:
+            self._bytes = 0
+        while waiting:
             # The wait for a connection comes first, so that callers do not wait for a dead server in turn.
-            with self.store.transaction(DATABASE_WAIT) as connection, self._writing:
-                batch = self.waiting[:BATCH]
-                set_aside = save(self.store, [served.record for served in batch], connection).set_aside
-                rows = [self._row(served) for i, served in enumerate(batch) if i not in set_aside]
-                connection.execute(
-                    """insert into responses
-                       select id, goal_id, output_id, conversation, history, model, versions, arms,
-                              sharpening, seconds
-                       from json_populate_recordset(null::responses, %s::json) on conflict do nothing""",
-                    [orjson.dumps(rows).decode()],
-                )
+            with self.store.transaction(DATABASE_WAIT) as connection, FileLock(self.folder / "lock"):
+                batch: dict[Path, bytes] = {}
+                size = 0
+                while waiting and len(batch) < BATCH and size < BATCH_BYTES:
+                    if (path := waiting.pop(0)).exists():
+                        batch[path] = path.read_bytes()
+                        size += len(batch[path]) + BLOCK
+                self._write(connection, list(batch.values()))
+                settle(connection)
                 connection.commit()
-                del self.waiting[: len(batch)]
-            for i, reason in set_aside.items():
-                self.unlogged()
-                log.warning("Response %s was not stored: %s.", batch[i].id, reason)
-            if len(batch) < BATCH:
-                return
+                for path in batch:
+                    path.unlink()
+                self._bytes = max(0, self._bytes - size)
 
-    def _row(self, served: Served) -> dict[str, Any]:
-        prompt_id = served.record.prompt.id(self.store.goal_id)
-        ids = {"goal_id": self.store.goal_id, "output_id": served.record.outputs[0].id(prompt_id)}
-        return vars(served) | vars(served.turn) | ids | {"turn": None, "record": None}
+    def _write(self, connection: Connection, batch: Sequence[bytes]) -> None:
+        """One that can never be stored, such as a file cut short by a power cut, does not hold up the rest."""
+        connection.execute("savepoint batch")
+        try:
+            save_conversations(self.store, [_served(content) for content in batch], connection, "served")
+        except (ValueError, TypeError, AttributeError, RecursionError, psycopg.DataError) as error:
+            connection.execute("rollback to savepoint batch")
+            if len(batch) == 1:
+                self._give_up("from the journal", type(error).__name__)
+            else:
+                self._write(connection, batch[: len(batch) // 2])
+                self._write(connection, batch[len(batch) // 2 :])
+
+    def _give_up(self, name: str, cause: object) -> None:
+        self.unlogged()
+        log.warning("Response %s was not stored: %s.", name, cause)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Output):
+        return value.text, value.source
+    return value.isoformat() if isinstance(value, datetime) else vars(value)
+
+
+def _served(content: bytes) -> Conversation:
+    fields = json.loads(content)
+    (given,) = fields["responses"]
+    rivals = tuple(Output(storable(text), source) for text, source in given["rivals"])
+    at = datetime.fromisoformat(given["at"] or fields["at"])
+    response = Response(**given | {"at": at, "turn": Assignment(**given["turn"]), "rivals": rivals})
+    return Conversation(**fields | {"at": at, "responses": (response,)})

@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from strop.conversations.records import Record
-from strop.conversations.splits import Placement, place
+from strop.conversations.splits import STRAY, place_prompts, settle
 from strop.conversations.votes import Votes
 from strop.scoring import CHECKS
 from strop.store import Connection, Store, insert_rows
 
 MAX_TEXT = 1_000_000
-PROMPTS = "id int8, goal_id int8, text text, messages jsonb, agent text, group_id int8, split text"
+PROMPTS = (
+    "id int8, goal_id int8, text text, messages jsonb, agent text, "
+    "conversation_id int8, question int8, group_id int8, split text"
+)
 OUTPUTS = "id int8, prompt_id int8, text text, source text"
 
 
@@ -24,22 +27,21 @@ class Saved:
 
 
 def save(store: Store, records: Sequence[Record], connection: Connection | None = None) -> Saved:
-    """Store records, in the caller's transaction if one is given."""
+    """Store records, in the caller's transaction if one is given. The caller ends that with `settle`."""
     if connection is None:
         with store.transaction() as connection:
-            return save(store, records, connection)
+            saved = save(store, records, connection)
+            settle(connection)
+            return saved
     saved = Saved(set_aside={i: reason for i, record in enumerate(records) if (reason := unfit(record))})
     fit = [i for i in range(len(records)) if i not in saved.set_aside]
     batch = _Batch(store.goal_id)
-    touched = []
-    for i, placement in zip(
-        fit, place(store, [records[i].prompt for i in fit], connection=connection), strict=True
-    ):
-        if placement is None:
-            saved.set_aside[i] = "its prompt is in one split and its group in another"
-        else:
-            touched.append(batch.add(records[i], placement))
-    store.add_goal(connection)
+    placed = place_prompts(connection, store.goal_id, [records[i].prompt for i in fit])
+    touched = [
+        batch.add(records[i], (question, group_id, STRAY if stray else split))
+        for i, (question, (group_id, split), stray) in zip(fit, placed, strict=True)
+    ]
+    store.add_goal(connection, wait=False)
     changed = batch.write(connection)
     for ids in touched:
         saved.added += not changed.isdisjoint(ids)
@@ -76,11 +78,18 @@ class _Batch:
         self.states: dict[int, tuple[Any, ...]] = {}
         self.checks: dict[int, str] = {}
 
-    def add(self, record: Record, placement: Placement) -> list[int]:
+    def add(self, record: Record, placement: tuple[int, int, str]) -> list[int]:
         """Queue a record's rows, and return their ids."""
         prompt = record.prompt
         prompt_id = prompt.id(self.goal_id)
-        self.prompts[prompt_id] = (self.goal_id, prompt.text, prompt.messages, prompt.agent, *placement)
+        self.prompts[prompt_id] = (
+            self.goal_id,
+            prompt.text,
+            prompt.messages,
+            prompt.agent,
+            prompt.conversation,
+            *placement,
+        )
         if record.checks:
             self.checks[prompt_id] = CHECKS.dump_json(record.checks).decode()
         output_ids = [output.id(prompt_id) for output in record.outputs]

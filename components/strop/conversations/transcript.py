@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from strop.llm import Call
 
@@ -28,6 +28,8 @@ class Transcript:
     """Why the run was stopped short, where the format says."""
     logged: tuple[str, ...] = ()
     """Errors that the agent's own log holds for this conversation."""
+    tools: tuple[dict[str, Any], ...] = ()
+    """The schemas of the tools on offer, where the log has them."""
 
     @property
     def task(self) -> str:

@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass
 from typing import Literal
 
-from strop.conversations import Output, Prompt, Record, save
+from strop.conversations import Output, Record, save, stored_prompt
 from strop.errors import InputError
 from strop.llm import Message
 from strop.store import Connection, Row, Store, lock
@@ -43,7 +43,7 @@ FLAGGED = f"""with flagged as (
                 and (votes > 0 or not exists (select {VOTES}))
               order by a.created_at desc limit 1"""
 
-TEXTS = """select r.*, p.text, p.messages, p.agent, a.text as a, b.text as b
+TEXTS = """select r.*, p.text, p.messages, p.agent, p.conversation_id, a.text as a, b.text as b
            from ballots r join outputs a on a.id = output_a join outputs b on b.id = output_b
            join prompts p on p.id = a.prompt_id where r.goal_id = %(goal)s and rater = %(rater)s"""
 
@@ -72,7 +72,7 @@ def next_review(store: Store, rater: str, chance: random.Random) -> Review | Non
                 [store.goal_id, rater, *chance.sample([pair["a"], pair["b"]], 2), reason],
             )
             row = connection.execute(still_open, mine).fetchone()
-    return Review(row["id"], _prompt(row).chat(), row["a"], row["b"]) if row else None
+    return Review(row["id"], stored_prompt(row).chat(), row["a"], row["b"]) if row else None
 
 
 def vote(store: Store, rater: str, review_id: int, choice: Vote | None) -> None:
@@ -92,7 +92,11 @@ def vote(store: Store, rater: str, review_id: int, choice: Vote | None) -> None:
             )
             return
         outputs, evidence = (Output(row["a"]), Output(row["b"])), row["reason"] == "random"
-        save(store, [Record(_prompt(row), outputs, choice, "people", rater, evidence, SOURCE)], connection)
+        save(
+            store,
+            [Record(stored_prompt(row), outputs, choice, "people", rater, evidence, SOURCE)],
+            connection,
+        )
 
 
 def progress_of(store: Store, rater: str) -> Row:
@@ -110,7 +114,3 @@ def _draw(connection: Connection, mine: Row, chance: random.Random) -> tuple[str
         if pair := connection.execute(sql, mine | {"start": start}).fetchone():
             return reason, pair
     return None
-
-
-def _prompt(row: Row) -> Prompt:
-    return Prompt(row["text"], row["messages"] and tuple(row["messages"]), agent=row["agent"])

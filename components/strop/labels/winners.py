@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from strop.conversations import Prompt
+from strop.conversations import Prompt, stored_prompt
 from strop.labels.extraction import extract
 from strop.store import Store
 
@@ -28,14 +28,14 @@ def preferred_outputs(store: Store) -> list[Winner]:
     ranked = tallies[tallies["share"] > 0.5].sort_values(["share", "count", "first"], ascending=False)
     best = ranked.drop_duplicates("prompt_id")
     rows = store.query(
-        """select p.text as prompt, p.messages, p.agent, p.split, o.text, r.text as review
+        """select p.text as prompt, p.messages, p.agent, p.conversation_id, p.split, o.text, r.text as review
            from unnest(%s::bigint[]) with ordinality as wanted (id, place) join outputs o using (id)
            join prompts p on p.id = o.prompt_id left join reviews r on r.output_id = o.id order by place""",
         [best["first"].tolist()],
     )
     return [
         Winner(
-            Prompt(row["prompt"], row["messages"], agent=row["agent"]),
+            stored_prompt(row | {"text": row["prompt"]}),
             row["split"],
             row["text"],
             tally.origin,

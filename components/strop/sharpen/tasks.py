@@ -14,6 +14,7 @@ from strop.conversations import (
     chat_messages,
     read_rows,
     save,
+    stored_prompt,
     unfit,
 )
 from strop.errors import InputError
@@ -95,7 +96,7 @@ def stored_tasks(
     )
     return [
         Task(
-            Prompt(row["text"], row["messages"] and tuple(row["messages"]), agent=row["agent"]),
+            stored_prompt(row),
             CHECKS.validate_python(row["checks"] or ()),
             tuple(row["outputs"]),
             row["group_id"],

@@ -60,9 +60,14 @@ class Store:
     def goals(self) -> list[str]:
         return [row["name"] for row in self.query("select name from goals order by name")]
 
-    def add_goal(self, connection: Connection) -> None:
+    def add_goal(self, connection: Connection, wait: bool = True) -> None:
+        """Without `wait`, it is left to any other transaction that is adding it, such as a long import."""
+        take = "pg_advisory_xact_lock(%(id)s) is not null" if wait else "pg_try_advisory_xact_lock(%(id)s)"
         connection.execute(
-            "insert into goals values (%s, %s) on conflict do nothing", [self.goal_id, self.settings.goal]
+            f"""insert into goals select %(id)s, %(name)s
+                where case when exists (select from goals where id = %(id)s) then false else {take} end
+                on conflict do nothing""",
+            {"id": self.goal_id, "name": self.settings.goal},
         )
 
     @contextmanager
@@ -91,28 +96,30 @@ def lock(connection: Connection, name: str) -> None:
 def open_store(settings: Settings) -> Store:
     """Connect, starting the private server if it is wanted, and bring the schema up to date."""
     url = settings.database_url or embedded.start(settings)
+    pool = ConnectionPool[Connection](
+        url,
+        min_size=1,
+        max_size=16,
+        timeout=15,
+        open=False,
+        kwargs={"row_factory": dict_row},
+        configure=_configure,
+        check=ConnectionPool.check_connection,
+    )
+    store = Store(settings, url, pool)
     try:
         with psycopg.connect(url, connect_timeout=10) as connection:
             _refuse_shared_sessions(connection, url)
-            migrate(connection)
+            migrate(connection, store)
     except psycopg.OperationalError as error:
         raise _unreachable(error) from error
     except psycopg.ProgrammingError as error:
         if error.sqlstate:
             raise ServiceError(f"Could not set up strop's tables: {error}") from error
         raise InputError("STROP_DATABASE_URL should look like postgresql://user@host/name.") from error
-    pool = ConnectionPool[Connection](
-        url,
-        min_size=1,
-        max_size=16,
-        timeout=15,
-        open=True,
-        kwargs={"row_factory": dict_row},
-        configure=_configure,
-        check=ConnectionPool.check_connection,
-    )
+    pool.open()
     atexit.register(pool.close)
-    return Store(settings, url, pool)
+    return store
 
 
 def _refuse_shared_sessions(connection: psycopg.Connection[Any], url: str) -> None:

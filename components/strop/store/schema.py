@@ -1,19 +1,28 @@
 """Versioned migrations. They run in one transaction, so a crash leaves the old schema whole."""
 
+import pkgutil
+import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psycopg
+from psycopg.rows import dict_row
 
 from strop.errors import ServiceError
 
+if TYPE_CHECKING:
+    from strop.store.connection import Store
+
+THEN = re.compile(r"^-- then: (\S+)$", re.M)
+"""A script may name a function that moves its rows. That runs after the last script, so it can use today's code."""
 MIGRATIONS = Path(__file__).with_name("migrations")
 # pgvector is in whichever schema the database's owner chose, such as `extensions`.
 SET_SEARCH_PATH = """select set_config('search_path', concat_ws(', ', 'strop, public',
     (select extnamespace::regnamespace from pg_extension where extname = 'vector')), false)"""
 
 
-def migrate(connection: psycopg.Connection[Any]) -> None:
+def migrate(connection: psycopg.Connection[Any], store: "Store") -> None:
+    """`store` is not yet open. It is for the steps that are written in Python."""
     known = {path.stem: path for path in sorted(MIGRATIONS.glob("*.sql"))}
     if _applied(connection) == known.keys():
         return
@@ -35,10 +44,14 @@ def migrate(connection: psycopg.Connection[Any]) -> None:
         f"""create schema if not exists strop; {SET_SEARCH_PATH};
             create table if not exists migrations (name text primary key, at timestamptz default now())"""
     )
-    for name, path in known.items():
-        if name not in applied:
-            connection.execute(path.read_bytes())
-            connection.execute("insert into migrations (name) values (%s)", [name])
+    scripts = {name: path.read_bytes() for name, path in known.items() if name not in applied}
+    for name, script in scripts.items():
+        connection.execute(script)
+        connection.execute("insert into migrations (name) values (%s)", [name])
+    if applied:
+        connection.row_factory = dict_row
+        for step in THEN.findall(b"".join(scripts.values()).decode()):
+            pkgutil.resolve_name(step)(store, connection)
 
 
 def _applied(connection: psycopg.Connection[Any]) -> set[str]:

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from strop.conversations import examples, sample_outputs
+from strop.conversations import sample_examples
 from strop.release import REWARD, Estimate, estimate, history
 from strop.reward.model import RewardModel
 from strop.store import Store
@@ -27,11 +27,11 @@ class Drift:
 def drift(store: Store, model: RewardModel) -> list[Drift]:
     """Nothing until enough has arrived since the model was trained."""
     trained, most = history.made_at(store, REWARD.name, model.version), store.settings.monitor.drift_sample
-    earlier, recent = (sample_outputs(store, trained, after, most) for after in (False, True))
+    earlier, recent = (sample_examples(store, trained, after, most) for after in (False, True))
     size = min(len(earlier), len(recent))
     if size < FEWEST:
         return []
-    vectors = model.features.attempt(examples(store, earlier[:size] + recent[:size]), store)
+    vectors = model.features.attempt(earlier[:size] + recent[:size], store)
     matched = np.arange(2 * size).reshape(2, size)[:, ~vectors.failed().reshape(2, size).any(axis=0)]
     if matched.shape[1] < FEWEST:
         return []

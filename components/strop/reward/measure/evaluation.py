@@ -50,7 +50,7 @@ def evaluate_file(store: Store, model: RewardModel, path: Path, layout: Layout) 
     # The file's thumbs are all that its baselines can be fitted to, which only flatters the baselines.
     figures = metrics.figures(label_leads(model, labels, texts, store), labels, labels) if len(labels) else {}
     curve = pick_curve(model, sets, store) if sets else {}
-    seen = count_untestable(store, {record.prompt.text for record in records})
+    seen = count_untestable(store, [record.prompt for record in records])
     return FileResult(figures | (curve[max(curve)] if curve else {}), curve, seen)
 
 

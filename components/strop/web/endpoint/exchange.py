@@ -11,7 +11,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
-from strop.conversations import DATABASE_WAIT, Assignment, Output, Prompt, Record, Served, history_key
+from strop.conversations import DATABASE_WAIT, Assignment, Conversation, Prompt, Response, history_key
+from strop.conversations.conversation import parted
 from strop.errors import ServiceError
 from strop.llm import (
     NOT_OPTIONS,
@@ -31,6 +32,7 @@ from strop.llm import (
 from strop.release import POLICY, REWARD
 from strop.scoring import parse_checks
 from strop.sharpen import CallerTask, stored_checks
+from strop.web.endpoint.callers import identified
 from strop.web.endpoint.contest import Contest, Outcome
 from strop.web.endpoint.lineup import Lineup, assign
 from strop.web.endpoint.reading import MISSHAPEN, Reading
@@ -65,8 +67,8 @@ class Exchange:
     asked: Asked
     body: Json
     """As the server gets it."""
-    said: list[Any]
-    """The caller's own messages."""
+    said: Conversation
+    """The caller's own messages, and who the caller is."""
     task: CallerTask
     turn: Assignment
     id: str = ""
@@ -82,7 +84,8 @@ class Exchange:
             for message in said
         ]:
             raise ValueError("It has no messages.")
-        conversation, previous = asked.headers.get("x-strop-conversation", "")[:200], None
+        caller = identified(asked.headers, given, said)
+        conversation, previous = caller.name, None
         if conversation or any(message["role"] == "assistant" for message in said):
             name = conversation or history_key(store, said)
             # With Postgres down, a conversation that this process has not seen is taken for a new one.
@@ -111,7 +114,7 @@ class Exchange:
             dialect,
             asked if body == given else asked.with_body(body),
             body,
-            said,
+            caller,
             task,
             turn,
         )
@@ -214,15 +217,25 @@ class Exchange:
         self.service.journal.unlogged()
 
     def _add(self, answer: Completion, finish: str) -> None:
-        if finish == "stopped":
-            return
-        messages, outcome = self.task.messages, self.outcome
-        history = history_key(self.service.store, [*messages, {"role": "assistant", "content": answer.text}])
-        sent = Output(without_reasoning(answer.transcript), outcome.source)
-        record = Record(Prompt.of(messages, group=self.turn.conversation), (sent, *outcome.rivals))
-        seconds = time.perf_counter() - self.started
-        model = str(self.body["model"])[:200].replace("\0", "").encode(errors="replace").decode()
-        self.service.journal.add(Served(self.id, self.turn, history, record, model, outcome.mark, seconds))
+        said, task, outcome = self.said.messages, self.task, self.outcome
+        system = parted(tuple(task.messages))[0]
+        response = Response(
+            len(said),
+            self.id,
+            model=str(self.body["model"])[:200],
+            options=task.options,
+            protocol=task.protocol,
+            finish=finish,
+            seconds=time.perf_counter() - self.started,
+            turn=self.turn,
+            system=None if system == parted(said)[0] else system,
+            sharpening=outcome.mark,
+            extra_tokens=outcome.extra_tokens,
+            template=outcome.source,
+            rivals=outcome.rivals,
+        )
+        message = answer.message | {"content": without_reasoning(answer.text)}
+        self.service.journal.add(replace(self.said, messages=(*said, message), responses=(response,)))
 
 
 async def _read(service: Service, query: Callable[..., T], *arguments: Any) -> T | None:
