@@ -106,13 +106,14 @@ def test_labels_tell_pairs_from_thumbs_even_when_read_from_a_snapshot(store):
     assert sorted(examples(store, labels.winner_first()["first"])) == [("True", "thumb True"), ("b", "y")]
 
 
-def test_a_row_that_would_join_two_splits_is_set_aside(store):
-    prompts = [Prompt(f"p{n}", group=f"g{n}") for n in range(30)]
+def test_a_row_that_would_join_two_splits_is_stored_and_gives_no_label(store):
+    prompts = [Prompt(f"question {n}", group=f"g{n}") for n in range(30)]
     by_split = {
         placement.split: prompt for prompt, placement in zip(prompts, place(store, prompts), strict=True)
     }
-    saved = save(store, [Record(Prompt(by_split["test"].text, group=by_split["train"].group))])
-    assert saved.set_aside == {0: "its prompt is in one split and its group in another"}
+    both = Prompt(by_split["test"].text, group=by_split["train"].group)
+    assert save(store, [Record(both, (Output("An answer", thumb=True),))]).added == 1
+    assert extract(store).empty
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

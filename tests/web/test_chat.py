@@ -168,12 +168,8 @@ def test_a_bad_body_that_strop_must_translate_gets_400_naming_the_field(server):
         assert (response.status_code, named in response.json()["error"]) == (400, True), body
 
 
-def test_a_prompt_that_cannot_be_stored_is_answered_and_counted_and_stops_no_other(server, store):
-    unfit, _ = server.ask("a \0 b"), server.ask("fine")
-
-    assert [row["prompt"] for row in logged(store, 1)] == ["fine"]
-    assert server.feedback(unfit, thumb="up").status_code == 404
-    assert "strop_unlogged_total 1.0" in server.http.get("/metrics").text
+def test_a_prompt_that_holds_a_nul_is_logged_and_takes_feedback(server):
+    assert server.feedback(server.ask("a \0 b"), thumb="up").status_code == 200
 
 
 @pytest.mark.parametrize("stream", [False, True])

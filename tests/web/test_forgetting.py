@@ -1,3 +1,4 @@
+from strop.conversations import logged
 from strop.conversations.records import Output, Prompt, Record
 from strop.conversations.saving import save
 from strop.llm import traces
@@ -22,7 +23,9 @@ def tables_holding(store, text):
 
 
 def prompts(store):
-    return {row["text"] for row in store.query("select text from prompts")}
+    return {row["text"] for row in store.query("select text from prompts")} | {
+        r.prompt.text for r in logged(store)
+    }
 
 
 def test_forgetting_a_prompt_leaves_its_text_and_vectors_nowhere(server, llm, store, strop):
@@ -34,7 +37,7 @@ def test_forgetting_a_prompt_leaves_its_text_and_vectors_nowhere(server, llm, st
     with tracking.run(store, "nightly"), traces.trace("sharpen"):
         chat_model(store.settings.chat, replay=store).complete(Request(Prompt(SECRET).chat()))
     assert store.query("select 1 from strop_mlflow.spans")
-    assert tables_holding(store, "zq7731") >= {"strop.prompts", "strop.outputs", "strop.replies"}
+    assert tables_holding(store, "zq7731") >= {"strop.messages", "strop.replies"}
 
     assert strop("forget", SECRET, "--json").json["prompts"] == 2
 
@@ -61,8 +64,7 @@ def test_retention_deletes_old_traffic_and_keeps_what_is_recent_or_imported(serv
     for text in ["old", "imported first", "imported later", "asked again"]:
         server.feedback(server.ask(text), thumb="up")
     save(store, [Record(Prompt("imported later"), (Output("a"), Output("b")), "a", source="file")])
-    for table in ("prompts", "responses"):
-        store.query(f"update {table} set created_at = created_at - interval '31 days'")
+    store.query("update conversations set last_at = last_at - interval '31 days'")
     server.feedback(server.ask("asked again"), thumb="up")
 
     serve(serve={"retention_days": 30})

@@ -49,7 +49,7 @@ def test_a_policy_sends_the_better_answer_whole_or_streamed_and_names_its_versio
     assert (whole.strop["sharpening"], whole.strop["versions"]) == ("improved", {"policy": 1, "reward": 1})
     assert len({call.seed for call in llm.calls if call.seed is not None}) == 6
     stored = eventually(
-        lambda: store.query("select text, source from outputs where source <> '' order by source")
+        lambda: store.query("select distinct text, source from outputs where source <> '' order by source")
     )
     assert stored == [{"text": BAD, "source": "plain"}, {"text": GOOD, "source": "sample"}]
     assert store.query("select count(*) from pairs")[0]["count"] == 200

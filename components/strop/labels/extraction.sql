@@ -3,7 +3,8 @@
 with usable as materialized (
     select o.id, o.prompt_id, o.elo, o.elo_origin, o.created_at, p.group_id, p.split, length(o.text) as length
     from outputs o join prompts p on p.id = o.prompt_id
-    where o.enabled and p.goal_id = %(goal)s and (%(agent)s::text is null or p.agent = %(agent)s)
+    where o.enabled and p.split <> 'none' and p.goal_id = %(goal)s
+      and (%(agent)s::text is null or p.agent = %(agent)s)
 ),
 
 marks as (
