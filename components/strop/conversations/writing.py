@@ -115,7 +115,9 @@ class _Entry:
     @property
     def names(self) -> list[str]:
         """The ids of responses whose conversation it shares."""
-        return [response.id for response in self.responses] + [storable(self.given.after)] * bool(self.given.after)
+        return [response.id for response in self.responses] + [storable(self.given.after)] * bool(
+            self.given.after
+        )
 
     @property
     def earlier(self) -> int | None:
