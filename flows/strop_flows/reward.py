@@ -8,7 +8,7 @@ from prefect.artifacts import create_markdown_artifact
 
 from strop.errors import InputError, ServiceError
 from strop.labels import Snapshot, Validation, extract, stored_snapshot, take_snapshot, validate
-from strop.release import REWARD, Attempt, Version, assets, decisions, outcomes, tracking
+from strop.release import REWARD, Attempt, Version, assets, decisions, history, outcomes, tracking
 from strop.reward import stages
 from strop.settings import load_settings
 from strop.sharpen import reward_check
@@ -35,16 +35,24 @@ retrying = task(retries=2, retry_delay_seconds=[1, 3], retry_condition_fn=_servi
 
 def learn(store: Store, scheduled: bool = False, margin: float = 0.0, shuffled: bool = False) -> RewardRun:
     """Every stage in order, inside whichever flow calls it. `shuffled` trains a control on random labels."""
-    checked = checked_labels(store)
-    if scheduled and (reason := _reason_to_wait(store, checked)):
-        outcomes.note(outcomes.Outcome("Skipped", f"Goal {store.settings.goal}. {reason}"))
-        return RewardRun(None, reason, checked.summary())
-    with tracking.run(store, "shuffled labels" if shuffled else "reward") as run_id:
-        snapshot = prepare(store, checked)
-        version = train(store, snapshot.shuffled() if shuffled else snapshot, run_id)
-        attempt = judge(store, version, snapshot, margin)
+    # A second run waits here, and then finds that its model has been made.
+    with store.exclusive(f"reward model of {store.goal_id}"):
+        checked = checked_labels(store)
+        if scheduled and (reason := _reason_to_wait(store, checked)):
+            outcomes.note(outcomes.Outcome("Skipped", f"Goal {store.settings.goal}. {reason}"))
+            return RewardRun(None, reason, checked.summary())
+        snapshot = None if checked.problem else take_snapshot(store, checked.labels)
+        version = snapshot and history.made_by(store, REWARD.name, stages.recipe(store, snapshot, shuffled))
+        if snapshot and version:
+            attempt = judge(store, version, snapshot, margin)
+        else:
+            with tracking.run(store, "shuffled labels" if shuffled else "reward") as run_id:
+                snapshot = prepare(store, checked)
+                version = train(store, snapshot, run_id, shuffled)
+                attempt = judge(store, version, snapshot, margin)
     decisions.reconcile(store)
-    return RewardRun(attempt, version.details["advice"], checked.summary())
+    advice = version.details["advice"] if attempt.proposal else attempt.verdict.advice
+    return RewardRun(attempt, advice, checked.summary())
 
 
 def _reason_to_wait(store: Store, checked: Validation) -> str | None:
@@ -116,7 +124,7 @@ def train_flow(snapshot: str, goal: str | None = None) -> int:
 
 @flow(name="gate")
 def gate_flow(version: int, goal: str | None = None) -> Attempt:
-    """Compare a version with the champion, on the test split of its snapshot."""
+    """Compare a version with the champion, on the labels of its snapshot."""
     with open_store(load_settings(goal)) as store:
         found = assets.version(store, REWARD.name, version)
         attempt = judge(store, found, stored_snapshot(store, found.details["snapshot"]))

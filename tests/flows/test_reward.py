@@ -87,6 +87,9 @@ def test_shuffled_labels_give_chance_and_no_proposal(store, strop):
     save(store, [Record(r.prompt, r.outputs, rng.choice("ab")) for r in toy_records(600)])
     run = strop("run", "--json").json
     assert run["proposal"] is None
+    again = strop("run", "--json").json
+    assert (again["version"], again["evidence"]["alpha"]) == (1, 0.025)
+    assert store.query("select count(*) from attempts") == store.query("select count(*) from versions")
     assert run["evidence"]["candidate"]["low"] < 0.5 < run["evidence"]["candidate"]["high"]
 
 

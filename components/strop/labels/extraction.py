@@ -26,6 +26,8 @@ SCHEMA = pa.schema(
         "first_length": pa.int64(),
         "second_length": pa.int64(),
         "labelled_at": pa.int64(),
+        "agent": pa.string(),
+        "rater": pa.string(),
     }
 )
 WIDEST = 64

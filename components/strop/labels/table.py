@@ -55,8 +55,12 @@ class Labels(pd.DataFrame):
     def involves(self, outputs: list[int]) -> pd.Series:
         return self["first"].isin(outputs) | self["second"].isin(outputs)
 
-    def testable(self) -> "Labels":
-        """Those that can test a model: no ties, none chosen by a model, and a judge's only if alone."""
-        usable = self[self["evidence"] & ~self.is_tie]
+    def decided(self) -> "Labels":
+        """Those that can test a model: no ties, and none chosen by a model."""
+        return self[self["evidence"] & ~self.is_tie]
+
+    def testable(self, fewest: int = 1) -> "Labels":
+        """The decided ones, without a judge's unless there are too few others."""
+        usable = self.decided()
         independent = usable[usable["origin"] != "judge"]
-        return independent if len(independent) else usable
+        return independent if len(independent) >= fewest else usable

@@ -1,13 +1,70 @@
 """Counts and averages over a goal's stored votes and ratings."""
 
+from typing import NamedTuple
+
 from strop.store import Row, Store
+
+RECENT_DAYS = 14
+# An import is no sign of what will come tomorrow, unless files have arrived on this many days.
+REGULAR_DAYS = 3
+LABELS = """with own as (select o.id, elo, elo_origin, o.created_at from outputs o
+                         join prompts p on p.id = prompt_id where goal_id = %(goal)s),
+                 labels as (select origin, source, labelled_at, output_a as first, output_b as second
+                            from pairs join own on own.id = output_a
+                            union all
+                            select origin, source, labelled_at, output_id, 0
+                            from ratings join own on own.id = output_id
+                            union all
+                            select elo_origin, 'elo', created_at, id, -1 from own where elo is not null)"""
+
+
+class Tally(NamedTuple):
+    votes: int = 0
+    labels: int = 0
+    """Several votes on one pair or answer are one label."""
 
 
 def count_labels(store: Store) -> int:
-    sql = """with own as (select o.id from outputs o join prompts p on p.id = prompt_id where goal_id = %s)
-             select (select count(*) from pairs join own on own.id = output_a)
-                    + (select count(*) from ratings join own on own.id = output_id) as labels"""
-    return store.query(sql, [store.goal_id])[0]["labels"]
+    return sum(found.votes for found in tally(store).values())
+
+
+def tally(store: Store) -> dict[str, Tally]:
+    """By origin."""
+    rows = store.query(
+        f"""{LABELS} select origin, sum(votes)::int as votes, count(*) as labels
+                     from (select origin, count(*) as votes from labels group by origin, first, second) rated
+                     group by origin""",
+        {"goal": store.goal_id},
+    )
+    found = {row["origin"]: Tally(row["votes"], row["labels"]) for row in rows}
+    return {origin: found.get(origin, Tally()) for origin in ("people", "checks", "judge")}
+
+
+def labels_a_day(store: Store, by_judge: bool = False) -> float:
+    """How fast labels have lately arrived from people and checks, or else from a judge. 0 if that is not known."""
+    rows = store.query(
+        f"""{LABELS} select source in ('feedback', 'review') as live, count(*),
+                            count(distinct labelled_at::date) as days,
+                            extract(epoch from now() - min(labelled_at))::float8 / 86400 as span
+                     from labels where (origin = 'judge') = %(judge)s
+                                   and labelled_at > now() - make_interval(days => %(days)s)
+                     group by live""",
+        {"goal": store.goal_id, "judge": by_judge, "days": RECENT_DAYS},
+    )
+    return sum(
+        row["count"] / max(row["span"], 1) for row in rows if row["live"] or row["days"] >= REGULAR_DAYS
+    )
+
+
+def judged_pairs(store: Store) -> list[Row]:
+    """A judge's `target` for each pair, even where people's votes take its place as the label."""
+    return store.query(
+        """select output_a as first, output_b as second, min(pairs.source) as source,
+                  avg(case preferred when 'a' then 1 when 'b' then 0 else 0.5 end)::float8 as target
+           from pairs join outputs o on o.id = output_a join prompts p on p.id = prompt_id
+           where goal_id = %s and origin = 'judge' group by output_a, output_b""",
+        [store.goal_id],
+    )
 
 
 def scored_test_prompts(store: Store, limit: int) -> list[Row]:

@@ -12,7 +12,6 @@ from strop.settings.labels import ValidationSettings
 
 SPLITS = get_args(Split)
 MIN_PER_SPLIT = 5
-MIN_INHERITED = 40
 MORE = (
     "Add more with `strop import FILE`, collect them on the review pages (`strop up`), "
     "or make them from bare prompts with `strop bootstrap`."
@@ -67,8 +66,7 @@ class Validation:
 
 def validate(labels: Labels, settings: ValidationSettings, inherited: bool = False) -> Validation:
     """`inherited` says that training starts from another goal's model, which needs fewer labels."""
-    if inherited:
-        settings = settings.model_copy(update={"min_labels": min(settings.min_labels, MIN_INHERITED)})
+    settings = settings.model_copy(update={"min_labels": settings.fewest(inherited)})
     labels = labels.reset_index(drop=True)
     reasons = pd.Series(None, index=labels.index, dtype=object)
     # Great Expectations passes an empty frame, so that case is left to the size check.
@@ -130,10 +128,14 @@ def _problem(kept: Labels, set_aside: Labels, settings: ValidationSettings) -> s
         )
     if len(kept) < settings.min_labels:
         return f"There are {len(kept)} usable labels, and training needs {settings.min_labels}. {MORE}"
+    if kept.is_thumb.all() and kept["target"].nunique() == 1:
+        return (
+            f"All {len(kept):,} ratings are the same, so nothing tells a good answer from a bad one. {MORE}"
+        )
     if leaking := int(kept[["group_id", "split"]].drop_duplicates()["group_id"].duplicated().sum()):
         return f"{leaking} groups are in more than one split, so a test would leak. Import into a new home."
     for split in SPLITS:
         rows = kept[kept["split"] == split]
-        if (count := len(rows.testable() if split == "test" else rows)) < MIN_PER_SPLIT:
+        if (count := len(rows.decided() if split == "test" else rows)) < MIN_PER_SPLIT:
             return f"Only {count} labels can serve as the {split} split: there are too few distinct prompts. {MORE}"
     return None

@@ -1,10 +1,11 @@
 """The one gate: judge a version against the champion, within an error budget, and open a proposal."""
 
+import math
 from dataclasses import dataclass, replace
 
 from psycopg.types.json import Jsonb
 
-from strop.release import assets, ledger
+from strop.release import assets, ledger, outcomes
 from strop.release.assets import Version
 from strop.release.verdict import Constraint, Evidence, Verdict, allowance, judge
 from strop.store import Connection, Row, Store
@@ -20,6 +21,13 @@ class Attempt:
     """True when these files had already met this champion, so that this is the earlier attempt."""
 
 
+@dataclass(frozen=True)
+class RunningTest:
+    id: int
+    alpha: float
+    run_id: str | None
+
+
 def submit(store: Store, version: Version, compared_with: int | None, evidence: Evidence) -> Attempt:
     """Record a verdict. `better` opens a proposal, which the automatic setting approves if it is verified.
 
@@ -31,17 +39,18 @@ def submit(store: Store, version: Version, compared_with: int | None, evidence: 
         if asset["champion"] != compared_with:
             constraints.append(Constraint("same champion", None, "it changed meanwhile; run this again"))
         evidence = replace(evidence, constraints=tuple(constraints))
-        number, budget = (
-            len(_spent(connection, asset["id"], compared_with)) + 1,
-            store.settings.gate.error_budget,
-        )
-        verdict = judge(evidence, allowance(budget, number), allowance(budget, number + 1))
-        spends = not evidence.screened_out
+        number, budget = _number(connection, asset["id"], compared_with), store.settings.gate.error_budget
+        if evidence.wealth is None:
+            verdict = judge(evidence, allowance(budget, number), allowance(budget, number + 1))
+        else:
+            verdict = judge(evidence, _close_test(connection, asset["id"], compared_with))
+        spends = evidence.wealth is None and not evidence.screened_out
         for twin in _twins(connection, asset["id"], version, compared_with):
             earlier = replace(ledger.VERDICT.validate_python(twin["verdict"]), notes=evidence.notes)
             again = judge(evidence, earlier.alpha * evidence.chances)
             if twin["status"] == "pending":
                 if again.outcome != "worse" and earlier.verified >= again.verified:
+                    outcomes.note(twin["id"])
                     return Attempt(twin["version"], earlier, twin["proposal"], repeated=True)
                 if verdict.outcome != "inconclusive":
                     connection.execute(
@@ -49,6 +58,7 @@ def submit(store: Store, version: Version, compared_with: int | None, evidence: 
                     )
             elif _findings(again) == _findings(earlier):
                 if twin["status"] is None:
+                    outcomes.note(twin["id"])
                     return Attempt(twin["version"], earlier, None, repeated=True)
                 # Its proposal was closed. Asking again gives luck no new chance, so it costs nothing.
                 verdict, spends = earlier, False
@@ -64,6 +74,7 @@ def submit(store: Store, version: Version, compared_with: int | None, evidence: 
                 spends,
             ],
         )
+        outcomes.note(attempt["id"])
         if verdict.outcome != "better":
             return Attempt(version.number, verdict, None)
         (row,) = connection.execute(
@@ -87,30 +98,78 @@ def submit(store: Store, version: Version, compared_with: int | None, evidence: 
 
 def next_alpha(store: Store, name: str) -> float:
     """The error that the next attempt against this asset's champion may spend."""
-    return allowance(store.settings.gate.error_budget, len(_spent_now(store, name)) + 1)
+    champion = assets.champions(store).get(name)
+    with store.transaction() as connection:
+        return allowance(
+            store.settings.gate.error_budget, _number(connection, assets.asset_id(store, name), champion)
+        )
 
 
 def due(store: Store, name: str, test_size: int) -> bool:
     """Whether the test set has grown enough, since the last attempt, for a scheduled run to spend more error."""
-    return test_size >= max(_spent_now(store, name), default=0) * (1 + store.settings.gate.growth)
+    return test_size >= next_size(store, name)
 
 
-def _spent_now(store: Store, name: str) -> list[int]:
-    champion = assets.champions(store).get(name)
+def next_size(store: Store, name: str, kind: str = "", had: int = 0) -> int:
+    """The test set's size at which an attempt is next due: past `had`, and past every attempt on this champion.
+
+    `kind` names one of the counts that the attempts noted as `counted`.
+    """
+    sql = """select max(coalesce(verdict -> 'notes' -> 'counted' ->> %s, verdict -> 'lead' ->> 'n')::int) as size
+             from attempts join assets on assets.id = asset_id
+             where asset_id = %s and attempts.champion is not distinct from assets.champion and spent"""
+    size = store.query(sql, [kind, assets.asset_id(store, name)])[0]["size"]
+    return math.ceil(max(size or 0, had) * (1 + store.settings.gate.growth))
+
+
+def running_test(store: Store, name: str, champion: int) -> RunningTest:
+    """The always-valid test against this champion. Opening one sets aside the next attempt's share of error."""
     with store.transaction() as connection:
-        return _spent(connection, assets.asset_id(store, name), champion)
+        asset = ledger.lock_asset(store, connection, name)
+        alpha = allowance(store.settings.gate.error_budget, _number(connection, asset["id"], champion))
+        sql = (
+            "select id, alpha, run_id from running_tests where asset_id = %s and champion = %s and not closed"
+        )
+        row = connection.execute(sql, [asset["id"], champion]).fetchone()
+        if row is None:
+            sql = """insert into running_tests (asset_id, champion, alpha) values (%s, %s, %s)
+                     returning id, alpha, run_id"""
+            (row,) = connection.execute(sql, [asset["id"], champion, alpha])
+    return RunningTest(**row)
 
 
-def _spent(connection: Connection, asset_id: int, champion: int | None) -> list[int]:
-    """The test set's size at each attempt against this champion that spent error."""
-    sql = """select (verdict -> 'lead' ->> 'n')::int as n from attempts
-             where asset_id = %s and champion is not distinct from %s and spent"""
-    return [row["n"] for row in connection.execute(sql, [asset_id, champion])]
+def running_tests(store: Store, name: str, champion: int) -> list[int]:
+    """The ids of the tests against this champion, open or closed."""
+    sql = "select id from running_tests where asset_id = %s and champion = %s order by id"
+    return [row["id"] for row in store.query(sql, [assets.asset_id(store, name), champion])]
+
+
+def chart_in(store: Store, test: RunningTest, run_id: str) -> None:
+    store.query("update running_tests set run_id = %s where id = %s", [run_id, test.id])
+
+
+def _number(connection: Connection, asset_id: int, champion: int | None) -> int:
+    """Which share of this champion's error budget is next."""
+    sql = """select 1 + (select count(*) from attempts
+                         where asset_id = %(id)s and champion is not distinct from %(champion)s and spent)
+                      + (select count(*) from running_tests where asset_id = %(id)s and champion = %(champion)s)
+                    as number"""
+    (row,) = connection.execute(sql, {"id": asset_id, "champion": champion})
+    return row["number"]
+
+
+def _close_test(connection: Connection, asset_id: int, champion: int | None) -> float:
+    """End the running test, and return the error that it held."""
+    (row,) = connection.execute(
+        "update running_tests set closed = true where asset_id = %s and champion = %s and not closed returning alpha",
+        [asset_id, champion],
+    )
+    return row["alpha"]
 
 
 def _twins(connection: Connection, asset_id: int, version: Version, champion: int | None) -> list[Row]:
     """Earlier attempts of the same files against this champion: one with a pending proposal, then the latest."""
-    sql = """select version, verdict, proposals.id as proposal, status
+    sql = """select attempts.id, version, verdict, proposals.id as proposal, status
              from attempts join versions using (asset_id, version) left join proposals on attempt_id = attempts.id
              where asset_id = %s and champion is not distinct from %s and files = %s
              order by status is distinct from 'pending', attempts.id desc"""

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from strop.release.assets import asset_id
+from strop.release.assets import Version, asset_id, version
 from strop.store import Row, Store
 
 
@@ -38,6 +38,23 @@ def judged(store: Store, name: str, recipe: str) -> bool:
     sql = """select 1 from versions join attempts using (asset_id, version)
              where asset_id = %s and details ->> 'recipe' = %s"""
     return bool(store.query(sql, [asset_id(store, name), recipe]))
+
+
+def made_by(store: Store, name: str, recipe: str) -> Version | None:
+    """The version that this recipe has already made."""
+    sql = "select max(version) as number from versions where asset_id = %s and details ->> 'recipe' = %s"
+    number = store.query(sql, [asset_id(store, name), recipe])[0]["number"]
+    return None if number is None else version(store, name, number)
+
+
+def last_verdict(store: Store, name: str) -> Row | None:
+    """The `version` and `verdict` of the latest attempt against the present champion, controls aside."""
+    sql = """select version, verdict from attempts a join assets on assets.id = asset_id
+             join versions using (asset_id, version)
+             where asset_id = %s and a.champion is not distinct from assets.champion
+               and details ->> 'control' is distinct from 'true'
+             order by a.id desc limit 1"""
+    return next(iter(store.query(sql, [asset_id(store, name)])), None)
 
 
 def made_at(store: Store, name: str, version: int | None) -> datetime:

@@ -10,6 +10,8 @@ Bounds = tuple[float, float] | None
 FEWEST_TO_CORRECT = 20
 """With fewer groups that both people and the judge labelled, how far to trust the judge is a guess."""
 STAKES = np.array([0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9])
+OPENS_EVERY, PATIENCE = 25, 8
+"""A new bet opens every 25 groups, and the first 8 hold half of the money."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,24 @@ def wealth(differences: ArrayLike, groups: ArrayLike | None = None) -> np.ndarra
     totals, sizes = _by_group(np.asarray(differences, dtype=float), groups)
     growth = np.log1p(np.outer(totals / sizes, STAKES)).cumsum(axis=0)
     return np.exp(np.minimum(growth, 700)).mean(axis=1)
+
+
+def wealth_since_change(differences: ArrayLike, groups: ArrayLike | None = None) -> tuple[np.ndarray, int]:
+    """As `wealth`, for a gain that may begin at any time. Also the group from which the bets have paid the most.
+
+    The starting money is divided among bets that open every few groups, so a long time without a gain
+    cannot use it all up. Money that is not yet bet still counts, which keeps Ville's inequality.
+    """
+    from scipy.special import logsumexp
+
+    totals, sizes = _by_group(np.asarray(differences, dtype=float), groups)
+    steps = np.log1p(np.outer(totals / sizes, STAKES))
+    growth = steps.cumsum(axis=0)
+    turn, offset = np.divmod(np.arange(len(steps)), OPENS_EVERY)
+    waiting = PATIENCE / (PATIENCE + turn + 1)
+    opened = np.where(offset == 0, np.log(waiting / (PATIENCE + turn)), -np.inf)[:, None] - (growth - steps)
+    betting = logsumexp(growth + np.logaddexp.accumulate(opened), axis=1) - math.log(len(STAKES))
+    return np.exp(np.minimum(betting, 700)) + waiting, int(logsumexp(opened + growth[-1], axis=1).argmax())
 
 
 def _interval(

@@ -11,6 +11,7 @@ from strop.release.forecast import MIN_GROUPS, Supply, more_examples, rounded
 from strop.release.statistics import Estimate, corrected, estimate
 
 Outcome = Literal["better", "worse", "inconclusive"]
+FORECAST = "; about "
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,12 @@ class Verdict:
     """What was found and what would help, in plain words."""
     days_needed: int | None = None
 
+    @property
+    def finding(self) -> str:
+        """The advice without its forecast, which ages."""
+        found, forecast, _ = self.advice.rpartition(FORECAST)
+        return f"{found}." if forecast else self.advice
+
 
 def allowance(error_budget: float, attempt: int) -> float:
     """The error that attempt 1, 2, 3… against one champion may spend. The shares add up to the budget."""
@@ -119,7 +126,7 @@ def judge(evidence: Evidence, alpha: float = 0.025, later: float | None = None) 
         needs = [more, *(c.more_needed for c in unsettled if c.more_needed)]
         more = rounded(max(needs) * evidence.supply.per_example) or None
     if more:
-        why += f"; about {evidence.supply.words(more)} should settle it"
+        why += f"{FORECAST}{evidence.supply.words(more)} should settle it"
     if why:
         advice = f"{why[0].upper()}{why[1:]}."
     reason = f"{stated}; {why}" if why else stated

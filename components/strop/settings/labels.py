@@ -4,6 +4,8 @@ from pydantic import Field
 
 from strop.settings.section import Section
 
+MIN_INHERITED = 40
+
 
 class ExtractSettings(Section):
     strategy: Literal["margin", "best_worst"] = "margin"
@@ -23,3 +25,7 @@ class ValidationSettings(Section):
     """The fewest pairs and thumbs that a run trains on."""
     max_set_aside: float = Field(0.25, ge=0, le=1)
     """The largest share of labels that may be set aside before the run stops."""
+
+    def fewest(self, inherited: bool) -> int:
+        """Training that starts from another goal's model needs fewer labels."""
+        return min(self.min_labels, MIN_INHERITED) if inherited else self.min_labels

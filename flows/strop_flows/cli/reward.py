@@ -14,9 +14,10 @@ from strop_flows.cli.terminal import (
     attempt_fields,
     console,
     given,
-    print_attempt,
+    print_decision,
     print_json,
     print_table,
+    print_verdict,
 )
 from strop_flows.orchestration import orchestrated, start_early
 
@@ -27,6 +28,8 @@ SCORING_ROWS = 2048
 TITLES = {
     "accuracy": "accuracy on pairs",
     "longer_wins": "  longer output wins",
+    "thumbs_ranked": "liked answer ranked above disliked",
+    "thumbs_ranked_by_length": "  length alone",
     "thumbs": "thumbs (1 - Brier score)",
     "thumbs_base_rate": "  base rate",
     "thumbs_by_length": "  length alone",
@@ -50,7 +53,7 @@ def run(
 
     Args:
         preset: Which features to use; `accurate` unless set.
-        agent: Use only this agent's prompts.
+        agent: Learn only from this agent's prompts. The model is still tested on every agent's.
         limit: Use at most this many labels.
         start_from: Another goal, whose champion to start from.
         by: Your own scorer, such as FILE.py:FUNCTION. It grades the new model's picks at the gate.
@@ -80,11 +83,13 @@ def print_outcome(outcome: "RewardRun") -> None:
         f"{counts['pairs']:,} pairs ({counts['ties']:,} ties, {counts['conflicts']:,} conflicts) and "
         f"{counts['thumbs']:,} single ratings; {sum(counts['set_aside'].values()):,} set aside."
     )
-    if outcome.attempt:
-        print_figures(outcome.attempt.verdict.notes["metrics"], "test split")
-    console.print(outcome.note)
-    if outcome.attempt:
-        print_attempt(outcome.attempt)
+    if not (attempt := outcome.attempt):
+        return console.print(outcome.note)
+    print_verdict(attempt)
+    print_figures(attempt.verdict.notes["metrics"], "on labels that it never saw")
+    if attempt.verdict.outcome == "better":
+        console.print(outcome.note)
+    print_decision(attempt)
 
 
 def print_figures(figures: dict[str, Estimate], title: str) -> None:

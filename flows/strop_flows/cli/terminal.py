@@ -77,6 +77,11 @@ def attempt_fields(attempt: Attempt | None) -> dict[str, Any]:
 
 
 def print_attempt(attempt: Attempt) -> None:
+    print_verdict(attempt)
+    print_decision(attempt)
+
+
+def print_verdict(attempt: Attempt) -> None:
     verdict = attempt.verdict
     colour = {"better": "green", "worse": "red", "inconclusive": "yellow"}[verdict.outcome]
     if attempt.repeated:
@@ -90,6 +95,9 @@ def print_attempt(attempt: Attempt) -> None:
         f"Its lead over {verdict.against} is {verdict.lead.percent(signed=True)} points, n={verdict.lead.n:,}.",
         style="dim",
     )
+
+
+def print_decision(attempt: Attempt) -> None:
     if attempt.promoted:
         console.print(f"Version {attempt.version} is now the champion.")
     elif attempt.proposal:

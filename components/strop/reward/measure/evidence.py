@@ -1,83 +1,71 @@
 """What a reward model gives the gate: its scores beside the champion's, and its hard constraints."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from strop.conversations import examples
-from strop.labels import Labels, Snapshot
-from strop.release import Constraint, Estimate, Evidence, difference, estimate
+from strop.labels import Labels
+from strop.labels.tallies import judged_pairs, labels_a_day
+from strop.release import REWARD, Constraint, Evidence, estimate, gate
+from strop.release.forecast import Supply
 from strop.reward.features import Example
-from strop.reward.measure import metrics
-from strop.reward.measure.evaluation import label_leads
+from strop.reward.measure import contest, metrics
 from strop.reward.model import RewardModel
 from strop.reward.train import spoiling
-from strop.reward.train.corpus import liked, texts_of
+from strop.reward.train.corpus import gather, liked, texts_of
+from strop.reward.train.folds import corpus_leads
 from strop.store import Store
 
 PROBED_ORIGINALS = 60
 PROBE_FLOOR = 0.9
-# How far a first model may be behind length alone. A point of Brier score is worth about three of accuracy.
-PAIR_MARGIN, THUMB_MARGIN = 0.03, 0.01
 SHOWN_CHANGES = 12
+LATEST = 200
 
 
 def compare(
-    store: Store, candidate: RewardModel, champion: RewardModel | None, snapshot: Snapshot, margin: float
+    store: Store, candidate: RewardModel, champion: RewardModel | None, scored: Labels, trained_on: Labels
 ) -> Evidence:
-    test, training = snapshot.split("test").testable(), snapshot.split("train")
-    groups = test["group_id"].to_numpy()
-    leads = _leads(store, candidate, test)
-    scores = metrics.correctness(leads, test)
-    blind, length = (metrics.correctness(found, test) for found in metrics.baselines(test, training))
-    constraints = [
-        _not_gamed(probe_rates(candidate, examples(store, liked(test, PROBED_ORIGINALS)["first"]), store))
-    ]
-    notes: dict[str, object] = {"metrics": metrics.figures(leads, test, training), "snapshot": snapshot.hash}
-
-    if champion is None:
-        paired = test.is_pair
-        against = (
-            "chance" if paired.all() else "chance and the base rate" if paired.any() else "the base rate"
-        )
-        allowed = float(np.where(paired, PAIR_MARGIN, THUMB_MARGIN).mean())
-        constraints.append(_not_behind_length(difference(scores, length, groups), allowed))
-        return Evidence(scores, blind, groups, against, tuple(constraints), notes=notes)
-
-    incumbent = metrics.correctness(_leads(store, champion, test), test)
-    for name, rows in {"pairs": test.is_pair, "thumbs": test.is_thumb}.items():
-        if rows.any() and not rows.all():
-            lead = difference(scores[rows], incumbent[rows], groups[rows])
-            constraints.append(Constraint(f"no worse on {name}", lead.high >= 0, lead.percent(signed=True)))
-    changed = test[(scores != incumbent) & test.is_pair].head(SHOWN_CHANGES)
-    notes["changed"] = [
-        {
-            "first": str(row.first),
-            "second": str(row.second),
-            "target": row.target,
-            "candidate_right": bool(right),
-        }
-        for row, right in zip(
-            changed.itertuples(), pd.Series(scores > incumbent, test.index)[changed.index], strict=True
-        )
-    ]
-    validation = snapshot.split("validation")
-    ours, theirs = (
-        metrics.correctness(_leads(store, m, validation), validation) for m in (candidate, champion)
+    """`scored` has each label's `fold`, and leads by the `candidate` and `incumbent`, which never saw it."""
+    scored = scored.assign(judged=_judged(store, scored))
+    name = f"version {champion.version}" if champion else None
+    found = contest.weigh(scored, trained_on, name, gate.next_alpha(store, REWARD.name))
+    counted = scored[(scored["origin"] != "judge") == found.verified]
+    # Against a champion, a new label counts only if its question is new or in the test split.
+    latest = trained_on.nlargest(LATEST, "labelled_at")
+    opening = trained_on.groupby("group_id")["labelled_at"].transform("min")[latest.index]
+    counting = (latest["split"] == "test") | (latest["labelled_at"] == opening) | (champion is None)
+    share = len(latest[counting].decided()) / len(latest)
+    return replace(
+        found,
+        constraints=(*found.constraints, not_gamed(store, candidate, scored[scored["fold"] == 0])),
+        supply=Supply("labels", 1 / max(share, 0.1), labels_a_day(store, by_judge=not found.verified)),
+        notes=found.notes | {"metrics": figures(counted)} | (changes(counted) if champion else {}),
     )
-    screened_out = bool(ours.mean() + margin <= theirs.mean())
-    against = f"version {champion.version}"
-    return Evidence(
-        scores,
-        incumbent,
-        groups,
-        against,
-        tuple(constraints),
-        screened_out=screened_out,
-        margin=margin,
-        notes=notes,
-    )
+
+
+def changes(scored: Labels) -> dict[str, Any]:
+    """How many pairs the two sides judge differently, and some of each kind."""
+    pairs = scored.pairs()
+    ours, theirs = (metrics.correctness(pairs[side].to_numpy(), pairs) for side in ("candidate", "incumbent"))
+    kinds = {True: pairs[ours > theirs], False: pairs[ours < theirs]}
+    return {
+        "changed": [
+            {
+                "first": str(row.first),
+                "second": str(row.second),
+                "target": row.target,
+                "candidate_right": right,
+            }
+            for right, rows in kinds.items()
+            for row in rows.head(SHOWN_CHANGES // 2).itertuples()
+        ],
+        "pairs now right": len(kinds[True]),
+        "pairs now wrong": len(kinds[False]),
+    }
 
 
 def probe_rates(
@@ -98,23 +86,46 @@ def probe_rates(
     return rates
 
 
-def _leads(store: Store, model: RewardModel, labels: Labels) -> np.ndarray:
-    return label_leads(model, labels, texts_of(store, labels), store)
+def stored_leads(store: Store, model: RewardModel, labels: Labels) -> np.ndarray:
+    """NaN where a text's features cannot be made."""
+    if labels.empty:
+        return np.empty(0)
+    model.check_features()
+    return corpus_leads(model, gather(store, model.features, texts_of(store, labels)), labels)
 
 
-def _not_gamed(rates: dict[str, list[bool]]) -> Constraint:
+def not_gamed(store: Store, model: RewardModel, unseen: Labels) -> Constraint:
+    rates = probe_rates(model, examples(store, liked(unseen, PROBED_ORIGINALS)["first"]), store)
     passed = all(estimate(wins).high >= PROBE_FLOOR for wins in rates.values())
     counts = ", ".join(f"{kind} {sum(wins)}/{len(wins)}" for kind, wins in rates.items())
     return Constraint(
-        "prefers originals to spoiled copies", passed if rates else None, counts or "nothing to probe"
+        "prefers originals to spoiled copies",
+        passed if rates else None,
+        counts or "no liked answer is held out to spoil",
     )
 
 
-def _not_behind_length(lead: Estimate, margin: float) -> Constraint:
-    passed = True if lead.low > -margin else False if lead.high < -margin else None
-    detail = f"the lead is {lead.percent(signed=True)} points, and its lower bound must be above -{100 * margin:.1f}"
-    return Constraint(
-        "not behind length alone",
-        passed,
-        detail + ("; more labels would narrow it" if passed is None else ""),
-    )
+def _judged(store: Store, scored: Labels) -> np.ndarray:
+    """The judge's target for each pair of the one source that people have checked the most."""
+    slots = ["first", "second"]
+    verdicts = pd.DataFrame(judged_pairs(store), columns=[*slots, "target", "source"])
+    checked = verdicts.merge(scored.loc[scored["origin"] != "judge", slots])["source"]
+    if checked.empty:
+        return np.full(len(scored), np.nan)
+    verdicts = verdicts[verdicts["source"] == checked.mode()[0]]
+    return scored[slots].merge(verdicts, how="left")["target"].to_numpy(dtype=float)
+
+
+def figures(scored: Labels) -> dict[str, Any]:
+    leads = scored["candidate"].to_numpy()
+    found = metrics.figures(leads, scored, scored)
+    if len(thumbs := scored.thumbs()):
+        sides = {
+            "thumbs_ranked": leads[scored.is_thumb],
+            "thumbs_ranked_by_length": metrics.baselines(thumbs, thumbs)[1],
+        }
+        ranked = {
+            name: estimate(contest.ranking(own, thumbs), thumbs["group_id"]) for name, own in sides.items()
+        }
+        found |= ranked
+    return found

@@ -49,7 +49,9 @@ def log_report(
     curve = {size: estimate(scores, validation_groups) for size, scores in learning.items()}
     *_, half, whole = learning.values()
     gain = difference(whole, half, validation_groups)
-    outlook = "will very likely help" if gain.low > 0 else "may help" if gain.mean > 0 else "may not help"
+    outlook = (
+        "will very likely help" if gain.low > 0 else "may help" if gain.mean >= 0.005 else "may not help"
+    )
     advice = (
         f"More labels {outlook}: the last doubling gave {gain.percent(signed=True)} points on validation."
     )

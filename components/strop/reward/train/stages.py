@@ -5,28 +5,35 @@ import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version as installed_version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from strop.errors import InputError
 from strop.labels import Labels, Snapshot
-from strop.release import REWARD, Constraint, Version, assets, gate, history, registry, tracking
+from strop.labels.tallies import tally
+from strop.labels.validation import MORE
+from strop.release import MIN_GROUPS, REWARD, Constraint, Version, assets, gate, history, registry, tracking
 from strop.reward.features import Example, FeatureSet
 from strop.reward.loading import champion_model, required_model, stored_model
-from strop.reward.measure import metrics
-from strop.reward.measure.evidence import compare
+from strop.reward.measure import metrics, unseen
+from strop.reward.measure.evidence import compare, stored_leads
 from strop.reward.measure.picking import held_out_sets, pick_curve
 from strop.reward.model import RewardModel
 from strop.reward.network import MRQ
+from strop.reward.train import folds
 from strop.reward.train.calibrated import SEARCH_LABELS, Fit, fit, some_groups
 from strop.reward.train.corpus import SPOILED, Corpus, gather, texts_of, training_corpus
 from strop.reward.train.loop import leads, new_network, train
 from strop.store import Store, key
 
 SHARD = 512
+AMPLE_GROUPS = 5000
+"""A test split this large settles gains of a point or two, so the other folds are not trained."""
 ExtraCheck = Callable[[Store, RewardModel, RewardModel | None], tuple[Sequence[Constraint], dict[str, Any]]]
 
 
@@ -41,36 +48,52 @@ def cache_features(store: Store, shard: dict[int, Example]) -> list[int]:
     return gather(store, FeatureSet(store.settings.features), shard).unread()
 
 
-def recipe(store: Store, snapshot: Snapshot) -> str:
-    """The same for two runs that would train the same model."""
-    return str(key(snapshot.hash, store.settings.train, FeatureSet(store.settings.features).identity))
+def method(store: Store) -> str:
+    """The same for two runs that would train the same model on the same labels."""
+    settings = store.settings
+    parent = _parent(store)
+    return str(
+        key(settings.train, parent, FeatureSet(settings.features).describe(), installed_version("strop"))
+    )
+
+
+def recipe(store: Store, snapshot: Snapshot, control: bool = False) -> str:
+    return str(key(snapshot.hash, method(store), control))
 
 
 def nothing_new(store: Store, snapshot: Snapshot) -> str | None:
     """Why a scheduled run should not train on this snapshot."""
     if history.judged(store, REWARD.name, recipe(store, snapshot)):
         return "The snapshot is unchanged."
-    if not gate.due(store, REWARD.name, len(snapshot.split("test").testable())):
-        return "The test split has not grown enough since the last attempt."
+    champion = assets.champion(store, REWARD.name)
+    # Until some labels are new to it, a champion would only be met by its twin.
+    twin = champion and champion.details.get("method") == method(store)
+    had = champion.details["tested_on"] if champion and twin else {}
+    counts = _counts(unseen.unseen_by(store, champion, snapshot.labels))
+    if not any(
+        count >= max(MIN_GROUPS, gate.next_size(store, REWARD.name, kind, had.get(kind, 0)))
+        for kind, count in counts.items()
+    ):
+        return "The labels that can test a model have not grown enough since the last attempt."
     return None
 
 
-def train_version(store: Store, snapshot: Snapshot, run_id: str) -> Version:
-    """Train, report to the active MLflow run, and register the model."""
+def train_version(store: Store, snapshot: Snapshot, run_id: str, control: bool = False) -> Version:
+    """Train, report to the active MLflow run, and register the model. A `control` learns from shuffled labels."""
     import mlflow
 
     from strop.reward.measure import report
 
     settings, features = store.settings.train, FeatureSet(store.settings.features)
-    training, validation = snapshot.split("train"), snapshot.split("validation")
-    test = snapshot.split("test").testable()
+    training, validation = map((snapshot.shuffled() if control else snapshot).split, ("train", "validation"))
+    test = snapshot.split("test").testable(MIN_GROUPS)
     mlflow.log_params(
         settings.model_dump()
         | {"snapshot": snapshot.hash, "features": features.identity, "labels": len(snapshot.labels)}
         | {f"extract.{name}": value for name, value in store.settings.extract.model_dump().items()}
     )
     corpus, hardened = training_corpus(store, features, training, texts_of(store, snapshot.labels))
-    start = _start(store, features, corpus, hardened)
+    start = _start(store, _parent(store), features, corpus, hardened)
     found = fit(start, features, corpus, hardened, validation, settings)
     report.log_training(store, found)
 
@@ -82,8 +105,27 @@ def train_version(store: Store, snapshot: Snapshot, run_id: str) -> Version:
     learning = _learning_curve(store, start, corpus, hardened, held_out, found)
     groups = held_out["group_id"].to_numpy()
     advice = report.log_report(found.trained, test_leads, test, training, learning, groups, picks)
-    details = {"snapshot": snapshot.hash, "recipe": recipe(store, snapshot), "advice": advice}
-    files = model.files()
+    details = {
+        "recipe": recipe(store, snapshot, control),
+        "advice": advice,
+        "parent": _parent(store),
+        "training": settings.model_dump(mode="json"),
+        "control": control,
+    }
+    return register(store, model, snapshot, run_id, details)
+
+
+def register(
+    store: Store, model: RewardModel, snapshot: Snapshot, run_id: str, details: dict[str, Any]
+) -> Version:
+    """Make a version of a model that learned from the snapshot, outside its test split."""
+    files, tested_on = model.files(), _counts(snapshot.split("test").decided())
+    details = details | {
+        "snapshot": snapshot.hash,
+        "method": method(store),
+        "tested_on": tested_on,
+        "stored": _stored(store),
+    }
     return registry.register(store, REWARD, files, run_id, details, _log_model(files))
 
 
@@ -94,27 +136,81 @@ def gate_version(
     candidate, champion = stored_model(store, version.number), champion_model(store)
     # A champion whose embedder changed under it serves nobody, so its successor faces the first model's bar.
     rival = champion if champion and champion.features.matches(champion.description) else None
-    evidence = compare(store, candidate, rival, snapshot, margin)
+    reigning = assets.version(store, REWARD.name, rival.version) if rival and rival.version else None
+    labels = unseen.unseen_by(store, reigning, unseen.served_labels(store, snapshot))
+    scored = _held_out(store, version, candidate, snapshot, labels)
+    # Other agents' texts, and the champion's features, have not been through validation.
+    scored["incumbent"] = stored_leads(store, rival, scored) if rival else 0.0
+    scored = scored.dropna(subset=["candidate", "incumbent"])
+    if scored.empty:
+        raise InputError(
+            f"No label is left that neither model learned from, so nothing can test them. {MORE}"
+        )
+    evidence = compare(store, candidate, rival, scored, snapshot.labels)
     constraints, notes = extra(store, candidate, rival) if extra else ((), {})
+    notes |= {"snapshot": snapshot.hash, "counted": _counts(labels), "stored": _stored(store)}
     evidence = replace(
-        evidence, constraints=(*evidence.constraints, *constraints), notes=evidence.notes | notes
+        evidence,
+        constraints=(*evidence.constraints, *constraints),
+        margin=margin if rival else 0,
+        notes=evidence.notes | notes,
     )
+    if reigning and reigning.hashes == version.hashes:
+        same = Constraint("differs from the champion", None, "it is the same model")
+        evidence = replace(evidence, constraints=(same,), screened_out=True)
     attempt = gate.submit(store, version, champion.version if champion else None, evidence)
     tracking.connect(store).set_tag(version.run_id, "verdict", attempt.verdict.outcome)
     return attempt
 
 
-def _start(store: Store, features: FeatureSet, corpus: Corpus, training: Labels) -> MRQ:
-    settings = store.settings.train
-    if settings.start_from is None:
-        return new_network(corpus, training, settings)
-    parent = required_model(store.changed(goal=settings.start_from))
-    if not features.matches(parent.description):
+def _held_out(
+    store: Store, version: Version, model: RewardModel, snapshot: Snapshot, labels: Labels
+) -> Labels:
+    """The labels with a `fold` and a `candidate` lead: the model's own where it can be, and else its fold's."""
+    seen = labels["group_id"].isin(unseen.learned(store, version))
+    own = labels[~seen]
+    own = own.assign(fold=0, candidate=stored_leads(store, model, own))
+    rest = labels[
+        seen & (labels["split"] != "test") & ~labels["group_id"].isin(unseen.inherited(store, version))
+    ]
+    if rest.empty or "training" not in version.details or own["group_id"].nunique() >= AMPLE_GROUPS:
+        return own
+    store = store.changed(train=version.details["training"])
+    source = snapshot.shuffled() if version.details["control"] else snapshot
+    texts = texts_of(store, pd.concat([source.labels, rest]))
+    corpus, hardened = training_corpus(store, model.features, source.split("train"), texts)
+    start = partial(_start, store, version.details["parent"], model.features, corpus)
+    learn = folds.network_learner(start, model.features, corpus, hardened, store.settings.train)
+    rest = rest.assign(fold=folds.fold_of(rest), candidate=folds.held_out_leads(source.labels, rest, learn))
+    return pd.concat([own, rest])
+
+
+def _counts(labels: Labels) -> dict[str, int]:
+    by_judge = int((labels["origin"] == "judge").sum())
+    return {"people and checks": len(labels) - by_judge, "judge": by_judge}
+
+
+def _stored(store: Store) -> dict[str, int]:
+    return {origin: found.labels for origin, found in tally(store).items()}
+
+
+def _parent(store: Store) -> dict[str, Any] | None:
+    goal = store.settings.train.start_from
+    return {"goal": goal, "version": required_model(store.changed(goal=goal)).version} if goal else None
+
+
+def _start(
+    store: Store, parent: dict[str, Any] | None, features: FeatureSet, corpus: Corpus, training: Labels
+) -> MRQ:
+    if parent is None:
+        return new_network(corpus, training, store.settings.train)
+    model = stored_model(store.changed(goal=parent["goal"]), parent["version"])
+    if not features.matches(model.description):
         raise InputError(
-            f"The goal {settings.start_from} uses the features {parent.description['identity']!r}, and this run "
+            f"The goal {parent['goal']} uses the features {model.description['identity']!r}, and this run "
             f"{features.identity!r}. Choose the same ones to start from it."
         )
-    return parent.network
+    return model.network
 
 
 def _learning_curve(

@@ -1,0 +1,108 @@
+"""The challenger: the champion with a linear correction, fitted to the latest labels.
+
+It is fitted afresh at every look, so it has no state to lose, and a deleted label leaves no trace in it.
+"""
+
+import copy
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy.optimize import Bounds, minimize
+from scipy.special import expit
+
+from strop.labels import Labels
+from strop.llm import device
+from strop.reward.model import RewardModel
+from strop.reward.train.corpus import Corpus
+from strop.reward.train.folds import corpus_leads
+
+WINDOW = 1000
+HALF_LIFE = 250
+"""A label weighs half as much once this many have come after it."""
+PENALTY = 2.0
+LEAST_TRUST = 0.05
+STEEPNESS, SPOILED_WEIGHT = 4, 0.1
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the correction knows of some labels."""
+
+    lead: np.ndarray
+    """The champion's."""
+    thumb: np.ndarray
+    features: np.ndarray
+    """The first output's, less the second's."""
+
+    def __getitem__(self, rows: np.ndarray) -> "Terms":
+        return Terms(self.lead[rows], self.thumb[rows], self.features[rows])
+
+
+@dataclass(frozen=True)
+class Correction:
+    trust: float
+    """Multiplies the champion's lead."""
+    offset: float
+    weights: np.ndarray
+
+    def leads(self, terms: Terms) -> np.ndarray:
+        return self.trust * terms.lead + self.offset * terms.thumb + terms.features @ self.weights
+
+
+def terms_of(champion: RewardModel, corpus: Corpus, labels: Labels) -> Terms:
+    first, second = (
+        champion.network.output_input(torch.tensor(corpus.vectors.output[rows], device=device()).float())
+        .cpu()
+        .numpy()
+        for rows in corpus.rows(labels)
+    )
+    return Terms(
+        corpus_leads(champion, corpus, labels), labels.is_thumb, first - second * labels.is_pair[:, None]
+    )
+
+
+def fit_sides(
+    terms: Terms, target: np.ndarray, weight: np.ndarray, spoiled: Terms
+) -> tuple[Correction, Correction]:
+    """The challenger, and the champion with only its confidence and its base rate refitted. Latest labels last.
+
+    The challenger is tested against that champion, so that it can win only by ranking answers better. It must
+    also keep preferring originals to `spoiled` copies.
+    """
+    weight = weight * 0.5 ** (np.arange(len(target))[::-1] / HALF_LIFE)
+    lead, columns = terms.lead, np.column_stack([terms.lead, terms.thumb, terms.features])
+    plain = np.pad(_logistic(lead, columns[:, :2], target, weight), (0, terms.features.shape[1]))
+    # A spoiled copy need only lose, and a steep loss stops pushing once it does.
+    copies = STEEPNESS * np.column_stack([spoiled.lead, spoiled.thumb, spoiled.features])
+    ones = np.ones(len(copies))
+    full = _logistic(
+        np.r_[lead, copies[:, 0]],
+        np.r_[columns, copies],
+        np.r_[target, ones],
+        np.r_[weight, SPOILED_WEIGHT * ones],
+    )
+    return Correction(1 + full[0], full[1], full[2:]), Correction(1 + plain[0], plain[1], plain[2:])
+
+
+def _logistic(lead: np.ndarray, columns: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Weights for what to add to `lead`. The first column is the lead itself, which is never turned around."""
+
+    def loss(found: np.ndarray) -> tuple[float, np.ndarray]:
+        total = lead + columns @ found
+        value = weight @ (np.logaddexp(0, total) - target * total) + PENALTY / 2 * found @ found
+        return value, (weight * (expit(total) - target)) @ columns + PENALTY * found
+
+    lowest = np.r_[LEAST_TRUST - 1, np.full(columns.shape[1] - 1, -np.inf)]
+    return minimize(
+        loss, np.zeros(len(lowest)), jac=True, method="L-BFGS-B", bounds=Bounds(lowest), tol=1e-5
+    ).x
+
+
+def applied(champion: RewardModel, correction: Correction) -> RewardModel:
+    """An ordinary reward model that scores as the correction does."""
+    network, before = copy.deepcopy(champion.network), champion.calibration
+    scale = before.scale * correction.trust
+    network.shortcut.weight.data += network.shortcut.weight.new_tensor(correction.weights / scale)
+    calibration = replace(before, scale=scale, offset=before.offset * correction.trust + correction.offset)
+    return replace(champion, network=network, calibration=calibration, version=None)

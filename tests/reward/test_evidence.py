@@ -1,0 +1,108 @@
+"""What may count as evidence for a reward model, and who may not be left worse off."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from strop.conversations.records import Output, Prompt, Record
+from strop.conversations.saving import save
+from strop.labels import extract, validate
+from strop.release import assets, gate, ledger
+from strop.reward.train import folds
+from tests.reward.toy import QUICK, toy_example, toy_records, train_attempt, train_champion
+
+
+@pytest.fixture
+def quick(store):
+    return store.changed(**QUICK)
+
+
+def voted(count, start, preferred="a", agent="", **fields):
+    return [
+        replace(record, prompt=replace(record.prompt, agent=agent), preferred=preferred, **fields)
+        for record in toy_records(count, start)
+    ]
+
+
+def test_every_label_is_scored_once_by_a_learner_that_never_met_its_group(store):
+    save(store, toy_records(200))
+    labels, seen = extract(store), []
+
+    def learn(training, validation, held_out):
+        assert not {*training["group_id"], *validation["group_id"]} & set(held_out["group_id"])
+        assert not set(training["group_id"]) & set(validation["group_id"])
+        seen.append(len(training) + len(validation) + len(held_out))
+        return np.ones(len(held_out))
+
+    assert folds.held_out_leads(labels, labels, learn).sum() == 200
+    assert seen == [200] * 5
+
+
+def test_a_first_model_is_tested_on_every_label_and_a_later_one_on_those_that_the_champion_never_saw(quick):
+    save(quick, toy_records(200))
+    first = train_attempt(quick)
+    assert first.verdict.lead.n == 200
+    ledger.approve(quick, first.proposal)
+    held_out = (extract(quick)["split"] == "test").sum()
+    again = [Record(r.prompt, (r.outputs[0], Output("WHO CARES.")), "a") for r in toy_records(200)]
+    save(quick, again + toy_records(50, start=200))
+    assert train_attempt(quick).verdict.lead.n == 2 * held_out + 50
+
+
+def test_the_champions_own_files_spend_nothing(quick):
+    train_champion(quick)
+    assert train_attempt(quick).proposal is None
+    assert gate.next_alpha(quick, "reward") == 0.025
+
+
+def test_a_model_of_one_agent_is_tested_on_the_others_too(quick):
+    save(quick, voted(200, 1000, agent="support"))
+    train_champion(quick)
+    save(quick, voted(600, 2000, "b", agent="poet"))
+    attempt = train_attempt(quick.changed(extract={"agent": "poet"}))
+    assert (attempt.verdict.outcome, attempt.verdict.lead.low > 0) == ("worse", True)
+    assert "agent support fell" in attempt.verdict.advice
+    assert assets.champions(quick) == {"reward": 1}
+
+
+def test_one_busy_rater_cannot_outvote_a_crowd_and_an_owner_may_label_alone(quick):
+    owner = voted(500, 1000, "b", rater="owner")
+    crowd = [replace(record, rater=f"rater {n // 2}") for n, record in enumerate(toy_records(200))]
+    save(quick, owner + crowd)
+    assert "the raters besides the busiest fell" in train_attempt(quick).verdict.advice
+    alone = quick.changed(goal="alone")
+    save(alone, owner)
+    assert train_attempt(alone).verdict.outcome == "better"
+
+
+def test_a_few_labels_from_people_never_stop_a_run_on_a_judges_and_enough_of_them_verify_it(quick):
+    save(quick, voted(400, 0, origin="judge") + toy_records(10, start=400))
+    assert validate(extract(quick), quick.settings.validation).problem is None
+    verdict = train_attempt(quick).verdict
+    assert (verdict.outcome, verdict.verified, verdict.lead.n) == ("better", False, 400)
+    save(quick, toy_records(80))
+    verdict = train_attempt(quick).verdict
+    assert (verdict.outcome, verdict.verified, verdict.lead.n) == ("better", True, 90)
+
+
+def test_a_judges_gain_does_not_stand_once_people_have_shown_that_it_is_none(quick):
+    rng = random.Random(0)
+    save(quick, voted(600, 0, origin="judge"))
+    save(quick, [replace(record, preferred=rng.choice("ab")) for record in toy_records(200)])
+    assert train_attempt(quick).proposal is None
+
+
+def test_knowing_how_often_people_say_yes_earns_nothing(quick):
+    rng = random.Random(0)
+    thumbs = [
+        Record(
+            Prompt(prompt, agent=agent),
+            (Output(good if agent == "kind" else bad, thumb=rng.random() < rate),),
+        )
+        for agent, rate, start in [("kind", 0.9, 0), ("harsh", 0.1, 150)]
+        for prompt, good, bad in map(toy_example, range(start, start + 150))
+    ]
+    save(quick, thumbs)
+    assert train_attempt(quick).proposal is None
