@@ -10,9 +10,7 @@ from prefect.runtime import flow_run
 from pydantic import Field
 
 from strop.errors import InputError, ServiceError
-from strop.release import decisions, ledger, outcomes, tracking, wording
-from strop.release.follow import mlflow_verdicts
-from strop.release.outcomes import Outcome
+from strop.release import Outcome, decisions, ledger, mlflow_verdicts, outcomes, tracking, wording
 from strop.settings import load_settings
 from strop.store import Store, open_store
 from strop_flows.outcomes import flow

@@ -4,8 +4,7 @@ from prefect import get_run_logger, task
 
 from strop.errors import ServiceError
 from strop.monitoring import Checkup, check_goal, summary
-from strop.release import decisions, outcomes, schedules
-from strop.release.follow import mlflow_repair
+from strop.release import decisions, mlflow_repair, outcomes, schedules
 from strop.settings import load_settings
 from strop.store import open_store
 from strop_flows.outcomes import flow

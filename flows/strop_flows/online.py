@@ -4,7 +4,7 @@ from prefect import get_run_logger, task
 
 from strop.errors import ServiceError, StropError
 from strop.release import decisions
-from strop.reward.online.learning import Look, look
+from strop.reward import Look, look
 from strop.settings import load_settings
 from strop.store import open_store
 from strop_flows.outcomes import flow

@@ -12,8 +12,7 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.runtime import flow_run
 from prefect.states import Completed, State
 
-from strop.release import outcomes, wording
-from strop.release.outcomes import Outcome
+from strop.release import Outcome, outcomes, wording
 from strop.settings import load_settings
 from strop.store import open_store
 

@@ -21,8 +21,7 @@ from pydantic import (
 
 from strop.conversations import Prompt, spelled
 from strop.errors import InputError
-from strop.llm import Message, calls_in, content_text
-from strop.llm.system_text import under
+from strop.llm import Message, calls_in, content_text, under
 from strop.store import key
 
 SUITE = Path(__file__).with_name("suite")

@@ -7,6 +7,7 @@ from .conversation import Conversation as Conversation
 from .conversation import Logged as Logged
 from .conversation import Opinion as Opinion
 from .conversation import Response as Response
+from .conversation import parted as parted
 from .deletion import Erased as Erased
 from .deletion import Forgotten as Forgotten
 from .deletion import expire as expire
@@ -23,9 +24,11 @@ from .filing import history_key as history_key
 from .formats import cells as cells
 from .formats import transcripts as transcripts
 from .formats.co_ai import read_co_ai as read_co_ai
+from .formats.entry import Entry as Entry
 from .formats.files import Unreadable as Unreadable
 from .formats.files import read_rows as read_rows
 from .formats.hermes import conversations as conversations
+from .formats.reading import read_entries as read_entries
 from .formats.rows import OTHER_NAMES as OTHER_NAMES
 from .formats.rows import Layout as Layout
 from .formats.rows import chat_messages as chat_messages

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from strop.conversations.conversation import parted
 from strop.conversations.questions import question_of
 from strop.conversations.records import attached
-from strop.llm import Message, content_text, without_reasoning
-from strop.llm.messages import asked_calls
+from strop.llm import Message, asked_calls, content_text, without_reasoning
 from strop.store import Connection, Store, key
 
 LONG_ANSWER = 100

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, cast
 
 from strop.conversations.packing import storable
-from strop.llm import Message, attachments, content_text
-from strop.llm.messages import tool_call
+from strop.llm import Message, attachments, content_text, tool_call
 from strop.scoring import Check
 from strop.store import key
 

@@ -15,10 +15,12 @@ from .local.weights import device as device
 from .messages import Call as Call
 from .messages import Message as Message
 from .messages import Messages as Messages
+from .messages import ToolCall as ToolCall
 from .messages import asked_calls as asked_calls
 from .messages import attachments as attachments
 from .messages import calls_in as calls_in
 from .messages import content_text as content_text
+from .messages import tool_call as tool_call
 from .reasoning import without_reasoning as without_reasoning
 from .resending import NOT_OPTIONS as NOT_OPTIONS
 from .resending import another_sample as another_sample
@@ -27,6 +29,9 @@ from .resending import resent as resent
 from .resending import sampling_options as sampling_options
 from .structure import in_structure as in_structure
 from .structure import read_structure as read_structure
+from .system_text import SYSTEM_ROLES as SYSTEM_ROLES
+from .system_text import swapped as swapped
+from .system_text import under as under
 from .traces import trace as trace
 from .wire import translation as translation
 from .wire.anthropic import ANTHROPIC as ANTHROPIC

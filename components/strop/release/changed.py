@@ -7,8 +7,7 @@ from psycopg.types.json import Jsonb
 from pydantic import TypeAdapter
 
 from strop.conversations import Prompt
-from strop.llm import Message, content_text
-from strop.llm.system_text import SYSTEM_ROLES
+from strop.llm import SYSTEM_ROLES, Message, content_text
 from strop.store import Connection, Store, key
 
 KEPT = 20

@@ -16,6 +16,8 @@ from .measure.observations import new_observations as new_observations
 from .model import RewardModel as RewardModel
 from .model import Scores as Scores
 from .model import probability as probability
+from .online.learning import Look as Look
+from .online.learning import look as look
 from .scorer import READING as READING
 from .scorer import RewardScorer as RewardScorer
 from .train import stages as stages

@@ -1,5 +1,6 @@
 from . import backup as backup
 from . import embedded as embedded
+from . import presence as presence
 from .bulk import insert_rows as insert_rows
 from .connection import Connection as Connection
 from .connection import Row as Row

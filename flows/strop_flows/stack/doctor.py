@@ -105,7 +105,7 @@ def _postgres(store: Store) -> str:
 
 
 def _mlflow(store: Store) -> str:
-    from strop.release.follow import mlflow_repair
+    from strop.release import mlflow_repair
 
     mlflow_repair.repair(store)
     return "reachable, and its versions and aliases match the ledger"

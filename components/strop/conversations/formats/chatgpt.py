@@ -8,7 +8,7 @@ from strop.conversations.formats.cells import BadRow, first, name
 from strop.conversations.formats.entry import Entry, Place
 from strop.conversations.formats.messages import picture, read_messages, said
 from strop.conversations.formats.source import Format, Row, branch
-from strop.llm.messages import Message, tool_call
+from strop.llm import Message, tool_call
 
 UNSEEN = ("thoughts", "reasoning_recap", "model_editable_context")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 from strop.conversations.formats.cells import BadRow, decoded, first, text
-from strop.llm.messages import Message, ToolCall, tool_call
+from strop.llm import Message, ToolCall, tool_call
 
 ROLES = {
     "system": ("system", "developer"),

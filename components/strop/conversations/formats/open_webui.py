@@ -12,7 +12,7 @@ from strop.conversations.formats.cells import BadRow, decoded, first, name
 from strop.conversations.formats.entry import Entry, Place, Rating
 from strop.conversations.formats.messages import picture, read_messages, said
 from strop.conversations.formats.source import Format, Row, Source, branch
-from strop.llm.messages import Message, tool_call
+from strop.llm import Message, tool_call
 
 # The page writes reasoning and tool calls into a reply's text.
 DETAILS = re.compile(r'<details type="(reasoning|tool_calls)"((?:\s+[\w-]+="[^"]*")*)\s*>.*?</details>', re.S)

@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from strop.behaviour import Case, load_cases, parse_case
-from strop.conversations import prompt_key
-from strop.conversations.formats.entry import Entry
-from strop.conversations.formats.reading import read_entries
+from strop.conversations import Entry, prompt_key, read_entries
 from strop.errors import InputError
 from strop.evolve.targets.target import Target
 from strop.llm import ChatModel, Request, complete_all, content_text

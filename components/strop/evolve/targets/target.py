@@ -14,8 +14,7 @@ from typing import Any, ClassVar
 from strop.behaviour import Case, Run, converse
 from strop.conversations import Transcript, clipped
 from strop.errors import InputError
-from strop.llm import ChatModel, Request
-from strop.llm.system_text import swapped
+from strop.llm import ChatModel, Request, swapped
 from strop.mining import Stored
 from strop.release import Edit
 from strop.settings import Settings

@@ -6,12 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from strop.labels import Labels
-from strop.labels.slices import served_slices, source_slices
-from strop.release import MIN_GROUPS, Constraint, Evidence
-from strop.release.forecast import more_examples
-from strop.release.slices import Change, none_worse
-from strop.release.verdict import judge
+from strop.labels import Labels, served_slices, source_slices
+from strop.release import MIN_GROUPS, Change, Constraint, Evidence, judge, more_examples, none_worse
 from strop.reward.measure import metrics
 from strop.reward.train import folds
 

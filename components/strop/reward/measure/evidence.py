@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 
 from strop.conversations import examples
-from strop.labels import Labels
-from strop.labels.tallies import judged_pairs, labels_a_day
-from strop.release import REWARD, Constraint, Evidence, estimate, gate
-from strop.release.forecast import Supply
+from strop.labels import Labels, judged_pairs, labels_a_day
+from strop.release import REWARD, Constraint, Evidence, Supply, estimate, gate
 from strop.reward.features import Example
 from strop.reward.measure import contest, metrics
 from strop.reward.model import RewardModel

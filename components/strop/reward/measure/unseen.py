@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from strop.labels import Labels, Snapshot, extract, stored_snapshot
-from strop.labels.snapshots import learned_groups
+from strop.labels import Labels, Snapshot, extract, learned_groups, stored_snapshot
 from strop.release import REWARD, Version, assets
 from strop.store import Store
 

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from strop.labels import NO_RIVAL, Labels, extract, take_snapshot
-from strop.release import REWARD, Attempt, Estimate, Evidence, Version, assets, gate, tracking
-from strop.release.verdict import judge
+from strop.release import REWARD, Attempt, Estimate, Evidence, Version, assets, gate, judge, tracking
 from strop.reward.loading import stored_model
 from strop.reward.measure import evidence, unseen
 from strop.reward.model import RewardModel

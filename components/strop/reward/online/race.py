@@ -3,10 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from strop.labels import Labels
-from strop.labels.slices import served_slices, source_slices
-from strop.release import Constraint, Evidence
-from strop.release.statistics import wealth_since_change
+from strop.labels import Labels, served_slices, source_slices
+from strop.release import Constraint, Evidence, wealth_since_change
 from strop.reward.measure import contest, metrics
 from strop.reward.online.correction import WINDOW, Correction, Terms, fit_sides
 

@@ -14,9 +14,7 @@ import numpy as np
 import pandas as pd
 
 from strop.errors import InputError
-from strop.labels import Labels, Snapshot
-from strop.labels.tallies import tally
-from strop.labels.validation import MORE
+from strop.labels import MORE, Labels, Snapshot, tally
 from strop.release import MIN_GROUPS, REWARD, Constraint, Version, assets, gate, history, registry, tracking
 from strop.reward.features import Example, FeatureSet
 from strop.reward.loading import champion_model, required_model, stored_model

@@ -11,8 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
-from strop.conversations import DATABASE_WAIT, Assignment, Conversation, Prompt, Response, history_key
-from strop.conversations.conversation import parted
+from strop.conversations import DATABASE_WAIT, Assignment, Conversation, Prompt, Response, history_key, parted
 from strop.errors import ServiceError
 from strop.llm import (
     NOT_OPTIONS,

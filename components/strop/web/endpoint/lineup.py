@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from strop.conversations import DATABASE_WAIT, Assignment
 from strop.errors import ServiceError, StropError
-from strop.llm.system_text import under
+from strop.llm import under
 from strop.release import POLICY, REWARD, Files, assets, texts
 from strop.settings.reward import EmbeddingSettings
 from strop.sharpen import stored_policy
