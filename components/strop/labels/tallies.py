@@ -1,11 +1,12 @@
 """Counts and averages over a goal's stored votes and ratings."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 from strop.store import Row, Store
 
 RECENT_DAYS = 14
-# An import is no sign of what will come tomorrow, unless files have arrived on this many days.
+# An import or an hour of reviewing is no sign of what will come tomorrow, unless it has come on this many days.
 REGULAR_DAYS = 3
 LABELS = """with own as (select o.id, elo, elo_origin, o.created_at from outputs o
                          join prompts p on p.id = prompt_id where goal_id = %(goal)s),
@@ -28,13 +29,15 @@ def count_labels(store: Store) -> int:
     return sum(found.votes for found in tally(store).values())
 
 
-def tally(store: Store) -> dict[str, Tally]:
+def tally(store: Store, since: datetime | None = None) -> dict[str, Tally]:
     """By origin."""
     rows = store.query(
         f"""{LABELS} select origin, sum(votes)::int as votes, count(*) as labels
-                     from (select origin, count(*) as votes from labels group by origin, first, second) rated
+                     from (select origin, count(*) as votes from labels
+                           where labelled_at > coalesce(%(since)s::timestamptz, '-infinity')
+                           group by origin, first, second) rated
                      group by origin""",
-        {"goal": store.goal_id},
+        {"goal": store.goal_id, "since": since},
     )
     found = {row["origin"]: Tally(row["votes"], row["labels"]) for row in rows}
     return {origin: found.get(origin, Tally()) for origin in ("people", "checks", "judge")}
@@ -43,7 +46,7 @@ def tally(store: Store) -> dict[str, Tally]:
 def labels_a_day(store: Store, by_judge: bool = False) -> float:
     """How fast labels have lately arrived from people and checks, or else from a judge. 0 if that is not known."""
     rows = store.query(
-        f"""{LABELS} select source in ('feedback', 'review') as live, count(*),
+        f"""{LABELS} select source = 'feedback' as live, count(distinct (first, second)),
                             count(distinct labelled_at::date) as days,
                             extract(epoch from now() - min(labelled_at))::float8 / 86400 as span
                      from labels where (origin = 'judge') = %(judge)s

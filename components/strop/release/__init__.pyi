@@ -33,12 +33,15 @@ from .follow import mlflow_verdicts as mlflow_verdicts
 from .follow import webhook as webhook
 from .forecast import Supply as Supply
 from .forecast import more_examples as more_examples
+from .forecast import pace as pace
+from .forecast import rounded as rounded
 from .gate import Attempt as Attempt
 from .history import proposal_statuses as proposal_statuses
 from .ledger import Proposal as Proposal
 from .outcomes import Outcome as Outcome
 from .slices import Change as Change
 from .slices import none_worse as none_worse
+from .statistics import FEWEST_TO_CORRECT as FEWEST_TO_CORRECT
 from .statistics import Estimate as Estimate
 from .statistics import difference as difference
 from .statistics import estimate as estimate
@@ -49,4 +52,5 @@ from .texts import version_count as version_count
 from .verdict import MIN_GROUPS as MIN_GROUPS
 from .verdict import Constraint as Constraint
 from .verdict import Evidence as Evidence
+from .verdict import Verdict as Verdict
 from .verdict import judge as judge

@@ -27,9 +27,12 @@ class Supply:
     def words(self, count: int) -> str:
         """Such as "120 more labels (8 days at 15 a day)"."""
         days = self.days(count)
-        rate = f"{self.per_day:,.0f}" if self.per_day >= 3 else f"{self.per_day:.2g}"
-        pace = f" ({days:,} day{'s' * (days != 1)} at {rate} a day)" if days else ""
-        return f"{count:,} more {self.unit.removesuffix('s') if count == 1 else self.unit}{pace}"
+        time = f" ({days:,} day{'s' * (days != 1)} at {pace(self.per_day)} a day)" if days else ""
+        return f"{count:,} more {self.unit.removesuffix('s') if count == 1 else self.unit}{time}"
+
+
+def pace(per_day: float) -> str:
+    return f"{per_day:,.0f}" if per_day >= 3 else f"{per_day:.2g}"
 
 
 def more_examples(lead: Estimate, margin: float, alpha: float, later: float) -> int | None:

@@ -3,6 +3,8 @@
 from datetime import datetime
 
 from strop.release.assets import Version, asset_id, version
+from strop.release.ledger import VERDICT
+from strop.release.verdict import Verdict
 from strop.store import Row, Store
 
 
@@ -47,14 +49,20 @@ def made_by(store: Store, name: str, recipe: str) -> Version | None:
     return None if number is None else version(store, name, number)
 
 
-def last_verdict(store: Store, name: str) -> Row | None:
-    """The `version` and `verdict` of the latest attempt against the present champion, controls aside."""
-    sql = """select version, verdict from attempts a join assets on assets.id = asset_id
+def tried(store: Store, name: str) -> bool:
+    """Whether any version of this asset has been to the gate."""
+    return bool(store.query("select 1 from attempts where asset_id = %s limit 1", [asset_id(store, name)]))
+
+
+def last_verdict(store: Store, name: str) -> tuple[Verdict, datetime] | None:
+    """On the latest trained version to meet the present champion, and when. Controls are left out."""
+    sql = """select verdict, a.created_at from attempts a join assets on assets.id = asset_id
              join versions using (asset_id, version)
              where asset_id = %s and a.champion is not distinct from assets.champion
-               and details ->> 'control' is distinct from 'true'
+               and details ->> 'control' = 'false'
              order by a.id desc limit 1"""
-    return next(iter(store.query(sql, [asset_id(store, name)])), None)
+    rows = store.query(sql, [asset_id(store, name)])
+    return (VERDICT.validate_python(rows[0]["verdict"]), rows[0]["created_at"]) if rows else None
 
 
 def made_at(store: Store, name: str, version: int | None) -> datetime:

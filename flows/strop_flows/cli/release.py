@@ -1,40 +1,52 @@
 """Commands that show and change champions."""
 
-from strop.release import assets, decisions, ledger, schedules
-from strop_flows.cli.terminal import DEFAULTS, Options, console, print_json, print_next, print_table
+from strop.release import assets, decisions, ledger, pace, schedules, wording
+from strop.reward import Outlook, outlook
+from strop_flows.cli.terminal import DEFAULTS, Options, console, print_json, print_next, print_table, scoped
+
+GRADERS = {"checks": "Your checks agree", "judge": "The judge agrees"}
 
 
 def status(*, options: Options = DEFAULTS) -> None:
-    """Show champions and pending proposals."""
+    """Show what there is, what is waiting, and the best next step."""
     with options.store() as store:
         champions, proposals = assets.champions(store), ledger.pending(store)
-        goals = store.goals()
-        warnings = schedules.warnings(store)
+        goals, warnings, found = store.goals(), schedules.warnings(store), outlook(store)
     goal = store.settings.goal
     if options.json:
-        return print_json(
-            {
-                "goal": goal,
-                "goals": goals,
-                "champions": champions,
-                "proposals": proposals,
-                "warnings": warnings,
-            }
-        )
+        fields = {"goal": goal, "goals": goals, "champions": champions, "proposals": proposals}
+        step = {"next": scoped(found.step.command, options.goal)}
+        return print_json(fields | {"warnings": warnings} | vars(found) | step)
     for warning in warnings:
         console.print(warning, style="yellow")
+    _print_stock(goal, found)
+    if others := [name[:60] for name in goals if name != goal]:
+        console.print(f"Other goals: {', '.join(others[:10])}{'…' if len(others) > 10 else ''}")
     if champions:
         print_table(["champion", "version"], champions.items())
     else:
-        console.print(f"The goal {goal} has no champion yet.")
-    if others := [name[:60] for name in goals if name != goal]:
-        console.print(f"Other goals: {', '.join(others[:10])}{'…' if len(others) > 10 else ''}")
-    if proposals:
-        rows = [(p.id, p.asset, p.version, p.verdict.reason) for p in proposals]
-        print_table(["proposal", "asset", "version", "evidence"], rows)
-        print_next(f"strop approve {proposals[-1].id}")
-    elif not champions:
-        print_next("strop run" if goal in goals else "strop import FILE", options.goal)
+        console.print("It has no champion yet.")
+    for proposal in proposals:
+        console.print(f"Proposal {proposal.id}. {wording.sentence(proposal)}")
+    if not any(proposal.kind == "reward" for proposal in proposals):
+        console.print(f"{found.wait.reason} {found.wait.forecast}".strip())
+    console.print(found.step.why)
+    print_next(found.step.command, options.goal)
+
+
+def _print_stock(goal: str, found: Outlook) -> None:
+    total = sum(found.labels.values())
+    origins = ": {people:,} from people, {checks:,} from checks and {judge:,} from a judge".format(
+        **found.labels
+    )
+    console.print(
+        f"The goal {goal} has {found.conversations:,} conversation{'s' * (found.conversations != 1)} "
+        f"and {total:,} label{'s' * (total != 1)}{origins if total else ''}."
+    )
+    if found.labels_a_day:
+        console.print(f"Labels arrive at about {pace(found.labels_a_day)} a day.")
+    for origin, same in found.agreement.items():
+        console.print(f"{GRADERS[origin]} with people on {same.percent()} percent of {same.n:,} votes.")
 
 
 def history(*, options: Options = DEFAULTS) -> None:

@@ -60,9 +60,12 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     console.print(table, soft_wrap=False)
 
 
+def scoped(command: str, goal: str | None) -> str:
+    return command if goal is None else f"{command} --goal {shlex.quote(goal)}"
+
+
 def print_next(command: str, goal: str | None = None) -> None:
-    scope = "" if goal is None else f" --goal {shlex.quote(goal)}"
-    console.print(f"Next: {command}{scope}", style="bold")
+    console.print(f"Next: {scoped(command, goal)}", style="bold")
 
 
 def attempt_fields(attempt: Attempt | None) -> dict[str, Any]:

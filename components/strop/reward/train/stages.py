@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 
 from strop.errors import InputError
-from strop.labels import MORE, Labels, Snapshot, tally
+from strop.labels import MORE, Labels, Snapshot
 from strop.release import MIN_GROUPS, REWARD, Constraint, Version, assets, gate, history, registry, tracking
+from strop.reward.arrivals import growth, stored
 from strop.reward.features import Example, FeatureSet
 from strop.reward.loading import champion_model, required_model, stored_model
 from strop.reward.measure import metrics, unseen
@@ -64,16 +65,12 @@ def nothing_new(store: Store, snapshot: Snapshot) -> str | None:
     if history.judged(store, REWARD.name, recipe(store, snapshot)):
         return "The snapshot is unchanged."
     champion = assets.champion(store, REWARD.name)
-    # Until some labels are new to it, a champion would only be met by its twin.
-    twin = champion and champion.details.get("method") == method(store)
-    had = champion.details["tested_on"] if champion and twin else {}
-    counts = _counts(unseen.unseen_by(store, champion, snapshot.labels))
-    if not any(
-        count >= max(MIN_GROUPS, gate.next_size(store, REWARD.name, kind, had.get(kind, 0)))
-        for kind, count in counts.items()
-    ):
-        return "The labels that can test a model have not grown enough since the last attempt."
-    return None
+    grown = growth(store)
+    # Other settings may give a better model than the champion's, on the very same labels.
+    changed = champion and not grown.verdict and champion.details.get("method") != method(store)
+    if changed or grown.due(store.settings):
+        return None
+    return "The labels have not grown enough since the last attempt."
 
 
 def train_version(store: Store, snapshot: Snapshot, run_id: str, control: bool = False) -> Version:
@@ -117,12 +114,11 @@ def register(
     store: Store, model: RewardModel, snapshot: Snapshot, run_id: str, details: dict[str, Any]
 ) -> Version:
     """Make a version of a model that learned from the snapshot, outside its test split."""
-    files, tested_on = model.files(), _counts(snapshot.split("test").decided())
+    files = model.files()
     details = details | {
         "snapshot": snapshot.hash,
         "method": method(store),
-        "tested_on": tested_on,
-        "stored": _stored(store),
+        "stored": stored(store),
     }
     return registry.register(store, REWARD, files, run_id, details, _log_model(files))
 
@@ -146,7 +142,7 @@ def gate_version(
         )
     evidence = compare(store, candidate, rival, scored, snapshot.labels)
     constraints, notes = extra(store, candidate, rival) if extra else ((), {})
-    notes |= {"snapshot": snapshot.hash, "counted": _counts(labels), "stored": _stored(store)}
+    notes |= {"snapshot": snapshot.hash, "stored": stored(store)}
     evidence = replace(
         evidence,
         constraints=(*evidence.constraints, *constraints),
@@ -181,15 +177,6 @@ def _held_out(
     learn = folds.network_learner(start, model.features, corpus, hardened, store.settings.train)
     rest = rest.assign(fold=folds.fold_of(rest), candidate=folds.held_out_leads(source.labels, rest, learn))
     return pd.concat([own, rest])
-
-
-def _counts(labels: Labels) -> dict[str, int]:
-    by_judge = int((labels["origin"] == "judge").sum())
-    return {"people and checks": len(labels) - by_judge, "judge": by_judge}
-
-
-def _stored(store: Store) -> dict[str, int]:
-    return {origin: found.labels for origin, found in tally(store).items()}
 
 
 def _parent(store: Store) -> dict[str, Any] | None:
