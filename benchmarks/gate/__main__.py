@@ -31,13 +31,8 @@ PROMOTIONS = [
 ROLLBACKS = [
     rollbacks.Scenario("equal, pairs"),
     rollbacks.Scenario("equal, clustered pairs", clustered=True),
-    rollbacks.Scenario("equal, thumbs", served=True, per_hour=15),
-    rollbacks.Scenario(
-        "equal, thumbs, predecessor rated twice as often", served=True, per_hour=15, predecessor_feedback=2
-    ),
     rollbacks.Scenario("-10 points, pairs", drop=0.1),
     rollbacks.Scenario("-10 points, clustered pairs", drop=0.1, clustered=True),
-    rollbacks.Scenario("-10 points, thumbs", drop=0.1, served=True, per_hour=15),
 ]
 
 

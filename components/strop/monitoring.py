@@ -3,12 +3,17 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from strop.conversations import grades
 from strop.errors import StropError
-from strop.release import assets, monitor
+from strop.release import assets, monitor, trials
+from strop.scoring import Answer, Question, Scorer, own_scorer
 from strop.store import Store
 
 if TYPE_CHECKING:
     from strop.reward import Drift
+
+GRADED = 300
+"""How many of the latest answers each look grades, for the Overview."""
 
 
 @dataclass(frozen=True)
@@ -21,16 +26,31 @@ class Checkup:
 
 
 def check_goal(store: Store) -> Checkup:
-    report = Checkup()
-    for promotion in monitor.promotions(store):
+    report, promotions = Checkup(), monitor.promotions(store)
+    tried = trials.check(store)
+    for promotion in promotions:
         try:
-            check_champion(store, promotion, report)
+            if promotion.kind == "reward":
+                check_reward_model(store, promotion, report)
+            else:
+                assets.read_files(store, assets.version(store, promotion.asset, promotion.champion))
+                report.looks.append(monitor.look_of(store, tried[promotion.id]))
         except StropError as error:
             report.errors.append(f"The monitor could not check {promotion.asset}. {error}")
+    try:
+        if (latest := grades.latest_responses(store, GRADED)) and (scorer := _usual_scorer(store)):
+            grades.grade_responses(store, scorer, latest)
+    except StropError as error:
+        report.warnings.append(f"The latest answers could not be graded. {error}")
     report.warnings.extend(
         f"{look.asset} version {look.version} is worse than its predecessor. `strop rollback` restores that."
         for look in report.looks
         if look.worse and not look.rolled_back
+    )
+    report.warnings.extend(
+        f"The trial of {trial.asset} is going by people's feedback, since its scorer failed. {trial.problem}"
+        for trial in tried.values()
+        if trial.problem and not trial.ended
     )
     report.warnings.extend(
         f"Recent {found.of} have drifted from those that the reward model learned on "
@@ -42,6 +62,8 @@ def check_goal(store: Store) -> Checkup:
 
 
 def summary(look: monitor.Look) -> str:
+    if look.trial and look.trial.conversations:
+        return look.trial.sentence()
     subject = f"{look.asset} version {look.version}"
     if not (look.champion and look.predecessor):
         return f"{subject} has no labels yet that compare it with its predecessor."
@@ -53,12 +75,18 @@ def summary(look: monitor.Look) -> str:
     )
 
 
-def check_champion(store: Store, promotion: monitor.Promotion, report: Checkup) -> None:
-    if promotion.kind != "reward":
-        assets.read_files(store, assets.version(store, promotion.asset, promotion.champion))
-        observations = monitor.trial_observations(store, promotion)
-        report.looks.append(monitor.look(store, promotion, observations))
-        return
+def _usual_scorer(store: Store) -> Scorer[Question, Answer] | None:
+    if store.settings.scorer.by:
+        return own_scorer(store.settings.scorer)
+    if assets.REWARD.name not in assets.champions(store):
+        return None
+    from strop.reward import RewardScorer, champion_model
+
+    model = champion_model(store)
+    return model and RewardScorer(model, store, grading=True, cache=False)
+
+
+def check_reward_model(store: Store, promotion: monitor.Promotion, report: Checkup) -> None:
     from strop.reward import drift, loading, new_observations
 
     champion = loading.stored_model(store, promotion.champion)

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from benchmarks.gate import promotions, rollbacks
-from strop.conversations import Assignment, Conversation, Response, save_conversations
 from strop.release import assets, ledger, monitor, registry, tracking
 from strop.release.monitor import Observation
 from tests.release.versions import promote, propose
@@ -45,35 +44,7 @@ def test_with_roll_back_off_the_champion_stays(store, promotion):
     assert assets.champions(store) == {"reward": 2}
 
 
-def test_a_policy_is_rolled_back_on_feedback_from_the_conversations_drawn_between_the_two(store):
-    promote(store, assets.POLICY, {"policy.json": b"{}"})
-    (promotion,) = monitor.promotions(store)
-    served = []
-    for n in range(300):
-        arm = "champion" if n % 10 else "predecessor"
-        turn = Assignment(str(n), {}, {"policy": {"promotion": promotion.id, "share": 0.1, "arm": arm}})
-        said = ({"role": "user", "content": "Hello?"}, {"role": "assistant", "content": "Hi."})
-        served += [Conversation(said, (Response(1, f"{n}-{i}", turn=turn),), str(n)) for i in range(2)]
-    save_conversations(store, served, source="served")
-    store.query(
-        """insert into feedback select id, '', 'rating', (arms #>> '{policy,arm}' = 'predecessor')::int
-           from responses"""
-    )
-    found = monitor.look(store, promotion, monitor.trial_observations(store, promotion))
-
-    assert (found.champion.n, found.predecessor.n, found.rolled_back) == (270, 30, True)
-    assert assets.champions(store) == {}
-
-
-def test_bad_feedback_on_both_arms_is_no_evidence_against_the_champion():
-    thumbs_down = [
-        Observation(i, None, 0, 0.1) if i % 10 == 0 else Observation(i, 0, None, 0.1) for i in range(3000)
-    ]
-
-    assert monitor.evidence_against(thumbs_down).max() < 2
-
-
-@pytest.mark.parametrize("kind", [{}, {"clustered": True}, {"served": True, "per_hour": 10}])
+@pytest.mark.parametrize("kind", [{}, {"clustered": True}])
 def test_720_looks_rarely_roll_back_an_equal_champion_and_catch_a_ten_point_drop(kind):
     def share_rolled_back(drop, trials):
         scenario = rollbacks.Scenario("", drop, **kind)

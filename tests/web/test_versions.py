@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from strop.release import ledger
+from strop.release import ledger, trials
 from strop.release.assets import POLICY, Asset
 from strop.sharpen.policy import Policy
 from strop.web.endpoint.lineup import Lineup, assign, refreshed
@@ -112,6 +112,22 @@ def test_the_starting_text_is_the_predecessor_in_the_trial_and_after_a_rollback(
     assert content(server.ask(messages=own)) == "Be brief.\n\nIt is Monday."
 
 
+def test_without_the_setting_only_requests_that_hold_the_old_text_are_changed(serve, llm, store):
+    promote(store, Asset("system", "text"), {"text": b"Be kind."}, {"original": "Be brief."})
+    server = serve(serve={"trial_share": 0})
+    llm.script = lambda call: call.messages[0]["content"]
+
+    def served(system):
+        response = server.ask(messages=[{"role": "system", "content": system}, *QUESTION])
+        return content(response), response["strop"]["versions"]
+
+    assert served("It is Monday. Be  brief.") == ("It is Monday. Be kind.", {"system": 1})
+    assert served("Write a title.") == ("Write a title.", {})
+    ledger.rollback(store, "system")
+    server.wait_for("system", None)
+    assert served("It is Monday. Be  brief.") == ("It is Monday. Be  brief.", {})
+
+
 def test_a_text_that_was_never_approved_changes_no_request(serve, llm, store):
     propose(store, GREETING, {"text": b"Be kind."}, {"original": "Be brief."})
     llm.script = lambda call: call.messages[0]["role"]
@@ -119,7 +135,9 @@ def test_a_text_that_was_never_approved_changes_no_request(serve, llm, store):
     assert content(serve(serve=NO_TRIAL).ask("Hello")) == "user"
 
 
-def test_a_tenth_of_conversations_stay_on_the_predecessor_until_the_trial_ends(store, monkeypatch):
+def test_with_little_feedback_half_of_the_conversations_stay_on_the_predecessor_until_the_trial_ends(
+    store, monkeypatch
+):
     for samples in (2, 3):
         promote(store, POLICY, Policy(samples=samples).files())
     lineup = refreshed(store, Lineup())
@@ -130,7 +148,7 @@ def test_a_tenth_of_conversations_stay_on_the_predecessor_until_the_trial_ends(s
 
     during = served()
     assert during.keys() == {(1, "predecessor"), (2, "champion")}
-    assert 430 < during[1, "predecessor"] < 570
+    assert 2380 < during[1, "predecessor"] < 2620
     later = time.time() + 15 * 86_400
     monkeypatch.setattr(time, "time", lambda: later)
     assert served() == {(2, None): 5000}
@@ -141,20 +159,15 @@ def test_each_conversation_keeps_its_arm_and_its_feedback_reaches_the_monitor(se
     server = serve(serve={"trial_share": 0.5, "system_prompt": "greeting"})
     llm.script = lambda call: call.messages[0]["role"]
 
-    for i in range(24):
+    for i in range(64):
         first = server.ask(f"Question {i}")
         second = server.ask(f"Question {i}", content(first), "More")
         assert second["strop"]["arms"] == first["strop"]["arms"]
         server.feedback(second, thumb=content(second) == "system")
 
-    outcomes = store.query(
-        "select distinct asset, promotion, arm, share, outcome from trial_outcomes order by arm"
-    )
-    trial = {"asset": "greeting", "promotion": ledger.history(store)[-1].id, "share": 0.5}
-    assert outcomes == [
-        trial | {"arm": "champion", "outcome": 1},
-        trial | {"arm": "predecessor", "outcome": 0},
-    ]
+    (trial,) = trials.check(store.changed(monitor={"judge": False})).values()
+    found = trial.found
+    assert (found.champion.mean, found.predecessor.mean, found.rated, found.basis) == (1, 0, 64, "people")
 
 
 def test_an_altered_system_prompt_is_refused(serve, store):

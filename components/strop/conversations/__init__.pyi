@@ -1,4 +1,5 @@
 from . import activity as activity
+from . import grades as grades
 from . import texts as texts
 from .activity import recent_rivals as recent_rivals
 from .activity import sample_examples as sample_examples
@@ -35,6 +36,7 @@ from .formats.rows import chat_messages as chat_messages
 from .formats.rows import read_outputs as read_outputs
 from .formats.rows import read_records as read_records
 from .formats.rows import scan_records as scan_records
+from .formats.source import Need as Need
 from .formats.transcripts import SetAside as SetAside
 from .log import DATABASE_WAIT as DATABASE_WAIT
 from .log import Journal as Journal

@@ -1,4 +1,5 @@
 from . import ballots as ballots
+from . import offers as offers
 from .export import export_winners as export_winners
 from .extraction import extract as extract
 from .importing import import_sources as import_sources

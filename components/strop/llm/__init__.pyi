@@ -30,7 +30,11 @@ from .resending import sampling_options as sampling_options
 from .structure import in_structure as in_structure
 from .structure import read_structure as read_structure
 from .system_text import SYSTEM_ROLES as SYSTEM_ROLES
+from .system_text import Chat as Chat
+from .system_text import holds as holds
+from .system_text import last_said as last_said
 from .system_text import swapped as swapped
+from .system_text import system_words as system_words
 from .system_text import under as under
 from .traces import trace as trace
 from .wire import translation as translation

@@ -13,8 +13,13 @@ PLACEHOLDER = re.compile(r"(\{\{ *[\w.]+ *\}\}|\$?\{[A-Za-z_]\w*\})")
 Chat = Sequence[Mapping[str, Any]]
 
 
-def system_text(messages: Chat) -> str:
+def system_words(messages: Chat) -> str:
     return "\n\n".join(content_text(m.get("content")) for m in messages if m["role"] in SYSTEM_ROLES)
+
+
+def last_said(messages: Chat) -> str:
+    """The user's last words."""
+    return next((content_text(m.get("content")) for m in reversed(messages) if m["role"] == "user"), "")
 
 
 def swapped(messages: Chat, old: str, new: str) -> list[Any] | None:
@@ -25,12 +30,16 @@ def swapped(messages: Chat, old: str, new: str) -> list[Any] | None:
     return None
 
 
+def holds(messages: Chat, texts: Iterable[str]) -> bool:
+    return any(swapped(messages, text, "") for text in texts)
+
+
 def under(messages: Chat, text: str, earlier: Iterable[str] = ()) -> list[Any]:
     """The messages with `text` in the place of its earlier version or, if they hold none, in front."""
     # The longest goes first, since a version often contains the one before it.
     for old in sorted({text, *earlier}, key=lambda old: (-len(old), old)):
         if found := swapped(messages, old, text):
-            return found
+            return list(messages) if old == text else found
     if not text:
         return list(messages)
     first, *rest = messages

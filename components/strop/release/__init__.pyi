@@ -1,4 +1,5 @@
 from . import assets as assets
+from . import changed as changed
 from . import comparison as comparison
 from . import decisions as decisions
 from . import gate as gate
@@ -10,6 +11,7 @@ from . import registry as registry
 from . import schedules as schedules
 from . import texts as texts
 from . import tracking as tracking
+from . import trials as trials
 from . import wording as wording
 from .assets import POLICY as POLICY
 from .assets import REWARD as REWARD
@@ -53,4 +55,5 @@ from .verdict import MIN_GROUPS as MIN_GROUPS
 from .verdict import Constraint as Constraint
 from .verdict import Evidence as Evidence
 from .verdict import Verdict as Verdict
+from .verdict import allowance as allowance
 from .verdict import judge as judge

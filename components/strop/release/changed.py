@@ -7,7 +7,7 @@ from psycopg.types.json import Jsonb
 from pydantic import TypeAdapter
 
 from strop.conversations import Prompt
-from strop.llm import SYSTEM_ROLES, Message, content_text
+from strop.llm import SYSTEM_ROLES, Message, last_said
 from strop.store import Connection, Store, key
 
 KEPT = 20
@@ -42,8 +42,7 @@ class Changed:
 
     @property
     def question(self) -> str:
-        """The last thing that the user said."""
-        return next((content_text(m.get("content")) for m in self.messages[::-1] if m["role"] == "user"), "")
+        return last_said(self.messages)
 
 
 CHANGED = TypeAdapter(Changed)
@@ -61,7 +60,7 @@ def keep(connection: Connection, attempt_id: int, examples: Sequence[Changed]) -
     best = sorted((each for each in examples if each.gap > 0), key=lambda each: -each.gap)[:KEPT]
     # A conversation that was deleted while the comparison ran stays deleted.
     connection.cursor().executemany(
-        """insert into changed_examples select %s, %s, %s, talk, %s from (select %s::int8 as talk) given
+        """insert into changed_examples select %s, %s, %s, %s, talk from (select %s::int8 as talk) given
            where talk is null or exists (select from conversations where id = talk)""",
         [
             (

@@ -9,8 +9,9 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from strop.conversations import Output, Prompt, Record, save
+from strop.conversations import Output, Prompt
 from strop.errors import ServiceError, StropError
+from strop.labels import offers
 from strop.llm import concurrently
 from strop.progress import progress
 from strop.release import sequential, slices
@@ -195,12 +196,12 @@ def regression(pairs: Sequence[Pair[Q, A]]) -> str | None:
 
 def offer_for_review(store: Store, answers: Iterable[tuple[Prompt, A, A]], names: tuple[str, str]) -> None:
     """Store two versions' answers without labels, so that they come up blind on the Compare page."""
-    records = [
-        Record(prompt, (Output(first.text, names[0]), Output(second.text, names[1])))
+    pairs = [
+        (prompt, Output(first.text, names[0]), Output(second.text, names[1]))
         for prompt, first, second in answers
         if first.text != second.text and not (first.failure or second.failure)
     ]
-    save(store, records)
+    offers.offer(store, pairs)
 
 
 def _interleaved(examples: Sequence[Example[Q]]) -> list[Example[Q]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from psycopg.types.json import Jsonb
 
-from strop.release import assets, ledger, outcomes
+from strop.release import assets, changed, ledger, outcomes
 from strop.release.assets import Version
 from strop.release.verdict import Constraint, Evidence, Verdict, allowance, judge
 from strop.store import Connection, Row, Store
@@ -75,6 +75,7 @@ def submit(store: Store, version: Version, compared_with: int | None, evidence: 
             ],
         )
         outcomes.note(attempt["id"])
+        changed.keep(connection, attempt["id"], evidence.changed)
         if verdict.outcome != "better":
             return Attempt(version.number, verdict, None)
         (row,) = connection.execute(

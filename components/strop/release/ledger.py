@@ -12,7 +12,7 @@ from strop.release import assets
 from strop.release.verdict import Verdict
 from strop.store import Connection, Row, Store
 
-Event = Literal["proposal", "approval", "rejection", "promotion", "rollback"]
+Event = Literal["proposal", "approval", "rejection", "promotion", "rollback", "trial"]
 VERDICT = TypeAdapter(Verdict)
 
 

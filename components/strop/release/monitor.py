@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from strop.release import decisions
+from strop.release import arms, decisions
 from strop.release.assets import Kind
 from strop.release.statistics import Estimate, estimate, wealth
-from strop.store import Store, key, lock
+from strop.release.trials import Trial
+from strop.store import Store, lock
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,11 @@ class Promotion:
 
 
 class Observation(NamedTuple):
-    """One group's scores from 0 to 1: both versions', or that of the one drawn to serve it."""
+    """Two reward models' scores on one group of labels, from 0 to 1."""
 
     group_key: int
-    champion: float | None
-    predecessor: float | None
-    share: float | None = None
-    """When one was drawn, the chance of the predecessor. It is at most a half."""
+    champion: float
+    predecessor: float
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,8 @@ class Look:
     threshold: float
     worse: bool
     rolled_back: bool
+    trial: Trial | None = None
+    """For a policy or a text."""
 
 
 def promotions(store: Store) -> list[Promotion]:
@@ -56,23 +57,8 @@ def promotions(store: Store) -> list[Promotion]:
 
 
 def observed(store: Store, promotion: Promotion) -> list[Observation]:
-    sql = "select group_key, champion, predecessor, share from observations where promotion = %s order by id"
+    sql = "select group_key, champion, predecessor from observations where promotion = %s order by id"
     return [Observation(**row) for row in store.query(sql, [promotion.id])]
-
-
-def trial_observations(store: Store, promotion: Promotion) -> list[Observation]:
-    """For a policy or a text: feedback on conversations that were drawn between the two versions."""
-    sql = """select conversation, arm, share, avg(outcome) as outcome from trial_outcomes
-             where promotion = %s group by conversation, arm, share order by min(given_at), conversation"""
-    return [
-        Observation(
-            key(row["conversation"]),
-            row["outcome"] if row["arm"] == "champion" else None,
-            row["outcome"] if row["arm"] == "predecessor" else None,
-            row["share"],
-        )
-        for row in store.query(sql, [promotion.id])
-    ]
 
 
 def look(store: Store, promotion: Promotion, observations: Sequence[Observation]) -> Look:
@@ -81,8 +67,8 @@ def look(store: Store, promotion: Promotion, observations: Sequence[Observation]
     with store.transaction() as connection, connection.cursor() as cursor:
         lock(connection, f"observations {promotion.id}")
         cursor.executemany(
-            """insert into observations (promotion, group_key, champion, predecessor, share)
-               values (%s, %s, %s, %s, %s) on conflict do nothing""",
+            """insert into observations (promotion, group_key, champion, predecessor)
+               values (%s, %s, %s, %s) on conflict do nothing""",
             [(promotion.id, *found) for found in observations if found.group_key not in entered],
         )
     seen, settings = observed(store, promotion), store.settings.monitor
@@ -109,21 +95,27 @@ def look(store: Store, promotion: Promotion, observations: Sequence[Observation]
     )
 
 
+def look_of(store: Store, trial: Trial) -> Look:
+    found = trial.found
+    return Look(
+        goal=store.settings.goal,
+        asset=trial.asset,
+        version=trial.version,
+        champion=found.champion if found else None,
+        predecessor=found.predecessor if found else None,
+        evidence=found.evidence if found else 1.0,
+        threshold=arms.threshold(store.settings.monitor.error_budget),
+        worse=trial.worse,
+        rolled_back=trial.rolled_back,
+        trial=trial,
+    )
+
+
 def evidence_against(observations: Sequence[Observation]) -> np.ndarray:
-    """The evidence that the champion is worse, before any observation and after each.
-
-    A group that only one version served is weighted by the inverse of its chance, so that the weighted
-    scores have the two versions' true gap as their mean. It is measured from the average of the groups
-    before it, which removes most of the noise, and the bias from one version drawing more feedback.
-    """
-    _, champion, predecessor, share = np.array(observations, dtype=float).reshape(-1, 4).T
-    outcome = np.nan_to_num(champion) + np.nan_to_num(predecessor) * np.isnan(champion)
-    usual = (0.5 + outcome.cumsum() - outcome) / np.arange(1, len(outcome) + 1)
-    surprise = (outcome - usual) / np.maximum(usual, 1 - usual)
-    drawn = np.where(np.isnan(champion), surprise, -surprise * share / (1 - share))
-    return np.concatenate([[1.0], wealth(np.where(np.isnan(share), predecessor - champion, drawn))])
+    """The evidence that the champion is worse, before any observation and after each."""
+    _, champion, predecessor = np.array(observations, dtype=float).reshape(-1, 3).T
+    return np.concatenate([[1.0], wealth(predecessor - champion)])
 
 
-def _mean(scores: list[float | None]) -> Estimate | None:
-    known = [score for score in scores if score is not None]
-    return estimate(known) if known else None
+def _mean(scores: list[float]) -> Estimate | None:
+    return estimate(scores) if scores else None

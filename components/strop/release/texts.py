@@ -25,9 +25,16 @@ class Lineage:
 
     starting: str | None = None
     """What the user had before the champions: the first one's predecessor, and where a rollback ends."""
-    wordings: frozenset[str] = frozenset()
-    """Every text that was approved or replaced. An application may still send any of them."""
-    promotions: int = 0
+    promoted: tuple[tuple[int, str, str], ...] = ()
+    """Each promotion's version, its text, and the text that it replaced."""
+
+    def wordings(self, version: int | None) -> frozenset[str]:
+        """The texts that this version takes the place of, should the application send one.
+
+        What only a later version replaced is the user's own again.
+        """
+        replaced = (old for number, _, old in self.promoted if number <= (version or 0))
+        return frozenset(filter(None, [self.starting, *replaced, *(text for _, text, _ in self.promoted)]))
 
 
 def register_text(
@@ -62,19 +69,24 @@ def lineage(store: Store, name: str, known: Lineage | None = None) -> Lineage:
     asset = assets.asset_id(store, name)
     promoted = "asset_id = %s and event = 'promotion'"
     count = store.query(f"select count(*) from ledger where {promoted}", [asset])[0]["count"]
-    if known and known.promotions == count:
+    if known and len(known.promoted) == count:
         return known
     rows = store.query(
-        f"""select other, details ->> 'original' as original, content
+        f"""select version, other, details ->> 'original' as original, content
             from ledger join versions using (asset_id, version)
             left join files on sha256 = versions.files ->> 'text' where {promoted} order by id""",
         [asset],
     )
     firsts = [row["original"] for row in rows if row["other"] is None]
-    wordings = {row["original"] for row in rows} | {
-        (row["content"] or b"").decode(errors="replace") for row in rows
-    }
-    return Lineage(firsts[-1] or None if firsts else None, frozenset(filter(None, wordings)), len(rows))
+    steps = [
+        (r["version"], (r["content"] or b"").decode(errors="replace"), r["original"] or "") for r in rows
+    ]
+    return Lineage(firsts[-1] if firsts else None, tuple(steps))
+
+
+def always_served(store: Store, name: str, lineage: Lineage) -> bool:
+    """Whether it also goes in front of a request that holds no version of it."""
+    return name == store.settings.serve.system_prompt or lineage.starting == ""
 
 
 def version_count(store: Store, name: str) -> int:

@@ -20,5 +20,7 @@ class MiningSettings(Section):
     """Whether an LLM reads the transcripts too. Without it, one does once you have chosen an LLM."""
     judge_limit: int = Field(50, ge=1)
     """The most transcripts judged in one run, most suspect first. The next run goes on from there."""
+    graded: int = Field(2000, ge=0)
+    """How many of the latest logged answers your scorer grades, in the search for complaints."""
     precision: float = Field(0.75, gt=0, lt=1)
     """The share of real failures that a learned ranker's threshold aims for."""

@@ -8,6 +8,8 @@ class MonitorSettings(Section):
     """The chance of ever rolling back a champion that is no worse than its predecessor."""
     roll_back: bool = True
     """`false` only warns about a champion that is worse."""
+    judge: bool = True
+    """Whether your LLM grades a trial's traffic, when no scorer of your own can."""
     drift_sample: int = Field(200, ge=40)
     """How many recent prompts are compared with as many from before the reward model was trained."""
     webhook: SecretStr | None = None

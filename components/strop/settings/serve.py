@@ -17,13 +17,13 @@ class ServeSettings(Section):
     require_token: bool = True
     """`false` lets any program on this machine call the API. It is allowed only on loopback."""
     system_prompt: str | None = None
-    """The name of a text asset. Its champion goes in front of every request's own system text."""
+    """A text asset to put in every request. Unset, `system` goes into those that hold its old text."""
     sharpen_seconds: float = Field(30, gt=0)
     """How long sharpening may add to a request before the plain answer is sent."""
     score_seconds: float = Field(5, gt=0)
     """How long a request waits for one wave of answers to be scored before the best so far is sent."""
-    trial_share: float = Field(0.1, ge=0, le=0.5)
-    """The share of conversations that stays on the predecessor after a policy or text is promoted."""
+    trial_share: float | None = Field(None, ge=0, le=0.5)
+    """The predecessor's share of conversations in a trial. Unset, 0.1 with much feedback and 0.5 with little."""
     trial_days: float = Field(14, ge=0)
     """How long after the promotion it does so."""
     max_body_bytes: int = Field(4_000_000, ge=1000)
@@ -45,6 +45,10 @@ class ServeSettings(Section):
         if name in ("reward", "policy"):
             raise ValueError(f"{name} is not a text asset")
         return name
+
+    @property
+    def prompt_asset(self) -> str:
+        return self.system_prompt or "system"
 
     @property
     def url(self) -> str:

@@ -2,7 +2,7 @@
 
 from strop.conversations import forget_response, forget_text
 from strop.errors import InputError
-from strop.release import assets
+from strop.release import assets, texts
 from strop.settings import load_settings
 from strop.web import credentials
 from strop_flows.cli.terminal import DEFAULTS, Flag, Options, console, given, print_json
@@ -38,8 +38,9 @@ def serve(
             console.print(f"Review pages: {settings.serve.url}")
             console.print("`strop serve --token` prints the API key, and `--password` the pages' password.")
             if (name := settings.serve.system_prompt) and name not in assets.champions(store):
+                served = "its starting text" if texts.lineage(store, name).starting else "none"
                 console.print(
-                    f"The system prompt {name} has no champion yet, so none is added.", style="yellow"
+                    f"The system prompt {name} has no champion, so {served} is served.", style="yellow"
                 )
             server.run([listener])
 

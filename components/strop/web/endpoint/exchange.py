@@ -91,10 +91,8 @@ class Exchange:
             previous = service.journal.remembered(name) or await _read(service, service.journal.stored, name)
         conversation = conversation or (previous.conversation if previous else secrets.token_hex(12))
         lineup = service.lineup
-        turn = assign(store, lineup, conversation, previous)
-        body = dialect.instructed(
-            given, partial(lineup.instructed, store.settings.serve.system_prompt, turn.versions)
-        )
+        turn = assign(store, lineup, conversation, previous, said)
+        body = dialect.instructed(given, partial(lineup.instructed, turn.versions))
         if not body.get("model"):
             body = body | {"model": store.settings.chat.model}
         if dialect is RESPONSES and (earlier := body.get("previous_response_id")):

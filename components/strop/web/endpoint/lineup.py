@@ -1,14 +1,16 @@
 """The versions being served, held in memory so that answering never waits for Postgres."""
 
 import time
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from strop.conversations import DATABASE_WAIT, Assignment
 from strop.errors import ServiceError, StropError
-from strop.llm import under
-from strop.release import POLICY, REWARD, Files, assets, texts
+from strop.llm import holds, under
+from strop.release import POLICY, REWARD, Files, assets, texts, trials
 from strop.settings.reward import EmbeddingSettings
 from strop.sharpen import stored_policy
 from strop.store import Store, key
@@ -16,7 +18,7 @@ from strop.store import Store, key
 if TYPE_CHECKING:
     from strop.reward import RewardModel
 
-STANDINGS = """select name, champions, latest.id as promotion, extract(epoch from at)::float8 as promoted_at
+STANDINGS = """select name, champions, latest.id as promotion, at as promoted_at
                from assets left join lateral (
                    select id, at, event from ledger
                    where asset_id = assets.id and event in ('promotion', 'rollback') order by id desc limit 1
@@ -31,7 +33,9 @@ class Succession:
     """Oldest first. A version that was rolled back is not among them."""
     promotion: int | None
     """The ledger entry that made the champion, unless a rollback did."""
-    promoted_at: float | None
+    promoted_at: datetime | None
+    share: float = 0.0
+    """Of conversations that stay on the predecessor during its trial."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +59,11 @@ class Lineup:
     loaded: dict[tuple[str, int], Any] = field(default_factory=dict)
     problems: dict[tuple[str, int], str] = field(default_factory=dict)
     """Why a version could not be loaded."""
+    prompt: str = ""
+    """The name of the served system prompt."""
     lineage: texts.Lineage = field(default_factory=texts.Lineage)
-    """Of the served system prompt."""
+    always: bool = False
+    """Whether it also goes in front of a request that holds no version of it."""
 
     @property
     def champions(self) -> dict[str, int]:
@@ -70,19 +77,32 @@ class Lineup:
             raise ServiceError(problem)
         return self.loaded[name, versions[name]]
 
-    def instructed(self, name: str | None, versions: dict[str, int], messages: list[Any]) -> list[Any]:
+    def reaches(self, version: int | None, messages: Sequence[Any]) -> bool:
+        return self.always or holds(messages, self.lineage.wordings(version))
+
+    def instructed(self, versions: dict[str, int], messages: list[Any]) -> list[Any]:
         """The messages under the system prompt that `versions` names or, if none, the text that it replaced."""
-        text = self.get(name, versions) or self.lineage.starting
-        return messages if text is None else under(messages, text, self.lineage.wordings)
+        text, version = self.get(self.prompt, versions) or self.lineage.starting, versions.get(self.prompt)
+        if text is None or not self.reaches(version, messages):
+            return messages
+        return under(messages, text, self.lineage.wordings(version))
 
 
 def refreshed(store: Store, old: Lineup) -> Lineup:
     """What Postgres says now. Versions that `old` holds are not read again."""
-    prompt = store.settings.serve.system_prompt
+    prompt = store.settings.serve.prompt_asset
     with store.transaction(DATABASE_WAIT) as connection:
         rows = connection.execute(STANDINGS, [store.goal_id, prompt]).fetchall()
-    lineage = texts.lineage(store, prompt, old.lineage) if prompt else old.lineage
-    new = Lineup({row.pop("name"): Succession(**row) for row in rows}, lineage=lineage)
+    standings = {row.pop("name"): Succession(**row) for row in rows}
+    for name, now in standings.items():
+        if (known := old.standings.get(name)) and known.promotion == now.promotion:
+            standings[name] = replace(now, share=known.share)
+        elif now.promotion and now.promoted_at and name != REWARD.name:
+            standings[name] = replace(now, share=trials.share(store, now.promotion, now.promoted_at))
+    lineage = texts.lineage(store, prompt, old.lineage)
+    new = Lineup(
+        standings, prompt=prompt, lineage=lineage, always=texts.always_served(store, prompt, lineage)
+    )
     for name, standing in new.standings.items():
         # A conversation may have begun under any text that still stands.
         for number in standing.champions[{REWARD.name: -1, POLICY.name: -2}.get(name, 0) :]:
@@ -94,29 +114,28 @@ def refreshed(store: Store, old: Lineup) -> Lineup:
     return new
 
 
-def assign(store: Store, lineup: Lineup, conversation: str, previous: Assignment | None) -> Assignment:
+def assign(
+    store: Store, lineup: Lineup, conversation: str, previous: Assignment | None, messages: Sequence[Any] = ()
+) -> Assignment:
     """The versions for a conversation's next answer: the champions, unless a trial or its past says otherwise."""
-    limits = store.settings.serve
     versions: dict[str, int | None] = {}
     arms: dict[str, dict[str, Any]] = {}
     for name, standing in lineup.standings.items():
         predecessor, champion = [None, *standing.champions][-2:]
+        if name == lineup.prompt and not lineup.reaches(champion, messages):
+            continue
         versions[name] = champion
-        age = time.time() - (standing.promoted_at or 0)
-        if (
-            name == limits.system_prompt
-            and previous
-            and previous.versions.get(name) in (None, *standing.champions)
-        ):
+        age = time.time() - (standing.promoted_at.timestamp() if standing.promoted_at else 0)
+        if name == lineup.prompt and previous and previous.versions.get(name) in (None, *standing.champions):
             versions[name] = previous.versions.get(name)
             if name in previous.arms:
                 arms[name] = previous.arms[name]
-        elif name != REWARD.name and limits.trial_share and age < limits.trial_days * 86_400:
+        elif standing.share and age < store.settings.serve.trial_days * 86_400:
             # A hash is as good as a draw, and gives every turn of the conversation the same arm.
-            held_back = key(standing.promotion, conversation) % 10_000 < limits.trial_share * 10_000
+            held_back = key(standing.promotion, conversation) % 10_000 < standing.share * 10_000
             versions[name] = predecessor if held_back else champion
             arm = "predecessor" if held_back else "champion"
-            arms[name] = {"promotion": standing.promotion, "arm": arm, "share": limits.trial_share}
+            arms[name] = {"promotion": standing.promotion, "arm": arm, "share": standing.share}
     return Assignment(conversation, {name: n for name, n in versions.items() if n is not None}, arms)
 
 
