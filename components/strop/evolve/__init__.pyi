@@ -5,4 +5,10 @@ from .examples.dataset import GATE_NEEDS as GATE_NEEDS
 from .guidance import patch as patch
 from .guidance.current import current_guidance as current_guidance
 from .guidance.current import guidance_name as guidance_name
+from .trying.attempt import BUILT_IN as BUILT_IN
+from .trying.attempt import Plan as Plan
+from .trying.attempt import Tried as Tried
+from .trying.attempt import try_changes as try_changes
+from .trying.results import Result as Result
+from .trying.versions import candidates as candidates
 from .weekly import failing_texts as failing_texts

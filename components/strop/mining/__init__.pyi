@@ -1,6 +1,8 @@
 from . import archive as archive
+from . import complaints as complaints
 from . import miner as miner
 from .archive import Stored as Stored
+from .causes import stored_causes as stored_causes
 from .miner import mine as mine
 from .ranker import Quality as Quality
 from .signals import QUOTE as QUOTE

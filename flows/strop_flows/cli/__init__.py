@@ -23,10 +23,11 @@ COMMANDS = {
         "bootstrap": ("bootstrap:bootstrap", "Turn bare prompts into pairs."),
         "export": ("bootstrap:export", "Write winners as SFT and DPO files."),
     },
-    "Improve an agent": {
+    "Improve a prompt or an agent": {
+        "try": ("trying:try_", "Find out whether your own change is better."),
         "bench": ("behaviour:bench", "Run or list behaviour cases."),
         "improve": ("behaviour:improve", "Write and verify a guidance patch."),
-        "mine": ("mining:mine", "Find failures in transcripts."),
+        "mine": ("mining:mine", "Find failures and complaints, by cause."),
         "evolve": ("evolve:evolve", "Evolve a skill, tool description or prompt."),
     },
     "Decide": {
