@@ -44,7 +44,7 @@ def test_flagged_pairs_come_first_mixed_with_random_ones_and_only_train(store):
     review_all(store, limit=30)
 
     asked = store.query(
-        """select reason, evidence, split, p.text from ballots b join outputs o on o.id = b.output_a
+        """select reason, pairs.evidence, split, p.text from ballots b join outputs o on o.id = b.output_a
            join pairs on o.id in (pairs.output_a, pairs.output_b) join prompts p on p.id = prompt_id"""
     )
     flagged = [row for row in asked if row["reason"] == "flagged"]

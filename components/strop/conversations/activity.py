@@ -1,5 +1,6 @@
 """What a goal's traffic has been lately."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from strop.conversations.reading import logged
@@ -16,6 +17,27 @@ def counts(store: Store) -> Row:
                     (select count(*) from recent) as responses,
                     (select count(distinct id) from recent join feedback on response_id = id) as with_feedback"""
     return store.query(sql, {"goal": store.goal_id})[0]
+
+
+def draw_response(
+    store: Store, rater: str, besides: Sequence[str] = (), asked: Sequence[int] = ()
+) -> Row | None:
+    """The `id` and `question` of a recent response that this person has not rated, and whose question is not `asked`.
+
+    Each question has the same chance, so a greeting comes up no more often than anything else.
+    """
+    rows = store.query(
+        """select * from (select distinct on (question) * from (
+               select id, question from responses r
+               where goal_id = %(goal)s and finish <> 'stopped' and id not in (select unnest(%(besides)s::text[]))
+                 and (select source from conversations where id = conversation_id) <> 'mined'
+               order by created_at desc limit 1000) latest
+           where question not in (select unnest(%(asked)s::int8[]))
+             and not exists (select from feedback where response_id = id and rater = %(rater)s offset 0)
+           order by question, random()) one_each order by random() limit 1""",
+        {"goal": store.goal_id, "rater": rater, "besides": list(besides), "asked": list(asked)},
+    )
+    return next(iter(rows), None)
 
 
 def recent_rivals(store: Store, limit: int) -> list[Row]:

@@ -11,6 +11,7 @@ from strop.llm import Message
 
 Source = Literal["served", "imported", "mined"]
 Kind = Literal["rating", "score", "preference", "correction", "comment"]
+Review = Literal["", "drawn", "picked"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Opinion:
     at: datetime | None = None
     stars: float | None = None
     """The rating from 1 to 5 that the outcome was made from. It goes to the label, and is not read back."""
+    review: Review = ""
+    """For a reviewer's: `drawn` at random and shown blind, or `picked`, which may train but is no evidence."""
 
 
 @dataclass(frozen=True)

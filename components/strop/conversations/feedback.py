@@ -1,10 +1,11 @@
 """What a caller says of a response: find the response, and store the opinion."""
 
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
 
-from strop.conversations.conversation import Logged, Opinion, parted
+from strop.conversations.conversation import Logged, Opinion, Review, parted
 from strop.conversations.filing import history_key, system_key
 from strop.conversations.log import DATABASE_WAIT
 from strop.conversations.opinions import give_opinion, prefer
@@ -76,9 +77,9 @@ class Feedback(BaseModel):
         return Opinion(kind, outcome, stars=self.rating, **rest)  # type: ignore[arg-type]
 
 
-def record_feedback(store: Store, given: Feedback) -> tuple[str, str]:
+def record_feedback(store: Store, given: Feedback, review: Review = "") -> tuple[str, str]:
     """Commit it, replacing this rater's earlier word. Returns the response's id and the feedback's kind."""
-    opinion = given.opinion()
+    opinion = replace(given.opinion(), review=review)
     with store.transaction(DATABASE_WAIT) as connection:
         named = _matching(store, connection, given) if given.response_id is None else given.response_id
         other = given.better_than if given.same_as is None else given.same_as

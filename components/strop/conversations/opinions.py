@@ -32,6 +32,17 @@ def give_opinion(store: Store, connection: Connection, response: Logged, opinion
     _label(store, connection, [(response, opinion)])
 
 
+def withdraw_rating(connection: Connection, response_id: str, rater: str) -> None:
+    """Take back a named person's rating, and the label that was made of it."""
+    whose = {"id": response_id, "rater": rater, "source": SOURCE}
+    for sql in (
+        "delete from feedback where (response_id, rater, kind, origin) = (%(id)s, %(rater)s, 'rating', 'people')",
+        """delete from ratings where (rater, origin, source) = (%(rater)s, 'people', %(source)s)
+           and output_id = (select output_id from responses where id = %(id)s)""",
+    ):
+        connection.execute(sql, whose)
+
+
 def prefer(store: Store, connection: Connection, first: Logged, second: Logged, opinion: Opinion) -> None:
     """`opinion` is of the first. The pair has one home whichever is named first, so a changed mind replaces it."""
     assert opinion.outcome is not None
@@ -69,9 +80,11 @@ def keep_rivals(store: Store, connection: Connection, ids: Sequence[str]) -> Non
 def _note(connection: Connection, response_id: str, opinion: Opinion, at: datetime) -> bool:
     """Whether it was new. A vote that is only repeated keeps its time and its comment."""
     cursor = connection.execute(
-        """insert into feedback as old (response_id, rater, kind, origin, outcome, comment, correction, given_at)
-           values (%s, %s, %s, %s, %s, %s, %s, %s) on conflict (response_id, rater, kind, origin) do update
+        """insert into feedback as old
+               (response_id, rater, kind, origin, outcome, comment, correction, given_at, review)
+           values (%s, %s, %s, %s, %s, %s, %s, %s, %s) on conflict (response_id, rater, kind, origin) do update
            set outcome = excluded.outcome, comment = excluded.comment, correction = excluded.correction,
+               review = excluded.review,
                given_at = case when old.outcome = excluded.outcome then old.given_at else excluded.given_at end
            where excluded.given_at > old.given_at
              and (old.outcome <> excluded.outcome or old.correction <> excluded.correction
@@ -82,6 +95,7 @@ def _note(connection: Connection, response_id: str, opinion: Opinion, at: dateti
                 storable(opinion.comment),
                 storable(opinion.correction),
                 at if at.tzinfo else at.replace(tzinfo=UTC),
+                opinion.review,
             ),
         ],
     )
@@ -95,7 +109,7 @@ def _label(store: Store, connection: Connection, said: Sequence[tuple[Logged, Op
             continue
         prompt, rater = _subject(connection, response)
         record = Record(prompt, origin=opinion.origin, rater=opinion.rater or rater, source=SOURCE)
-        answer = response.output
+        record, answer = replace(record, evidence=opinion.review != "picked"), response.output
         whose = (answer.id(prompt.id(store.goal_id)), storable(record.rater), record.origin, SOURCE)
         if opinion.kind == "correction":
             connection.execute(

@@ -117,7 +117,7 @@ def read_responses(connection: Connection, ids: Sequence[str]) -> list[Logged]:
     said = _messages(connection, [row["conversation_id"] for row in rows])
     bases = _contexts(connection, {(row["conversation_id"], row["context"]) for row in rows})
     opinions = defaultdict(list)
-    sql = """select response_id, kind, outcome, comment, correction, rater, origin, given_at as at
+    sql = """select response_id, kind, outcome, comment, correction, rater, origin, review, given_at as at
              from feedback where response_id = any(%s) order by given_at"""
     for row in connection.execute(sql, [list(ids)], prepare=False):
         opinions[row.pop("response_id")].append(Opinion(**row))
