@@ -11,11 +11,12 @@ from .conversation import Response as Response
 from .conversation import parted as parted
 from .deletion import Erased as Erased
 from .deletion import Forgotten as Forgotten
-from .deletion import expire as expire
 from .deletion import forget_conversation as forget_conversation
+from .deletion import forget_old as forget_old
 from .deletion import forget_response as forget_response
 from .deletion import forget_text as forget_text
 from .deletion import forget_user as forget_user
+from .derived import note_loans as note_loans
 from .feedback import NO_NUL as NO_NUL
 from .feedback import Feedback as Feedback
 from .feedback import Name as Name
@@ -40,8 +41,13 @@ from .formats.source import Need as Need
 from .formats.transcripts import SetAside as SetAside
 from .log import DATABASE_WAIT as DATABASE_WAIT
 from .log import Journal as Journal
+from .mined import drop_mined as drop_mined
+from .mined import read_turns as read_turns
+from .mined import save_transcripts as save_transcripts
+from .packing import stored_name as stored_name
 from .questions import prompt_key as prompt_key
 from .questions import question_of as question_of
+from .quotations import unquote_served as unquote_served
 from .reading import conversation_responses as conversation_responses
 from .reading import count_conversations as count_conversations
 from .reading import logged as logged
@@ -53,8 +59,6 @@ from .records import Record as Record
 from .records import Split as Split
 from .records import message_text as message_text
 from .records import stored_prompt as stored_prompt
-from .redaction import redact as redact
-from .redaction import redacted as redacted
 from .saving import save as save
 from .saving import unfit as unfit
 from .splits import SHARES as SHARES
@@ -69,6 +73,8 @@ from .transcript import Finding as Finding
 from .transcript import Transcript as Transcript
 from .transcript import Turn as Turn
 from .transcript import clipped as clipped
+from .transcript import redact as redact
+from .transcript import redacted as redacted
 from .transcript import spelled as spelled
 from .writing import Written as Written
 from .writing import save_conversations as save_conversations

@@ -9,6 +9,7 @@ from strop.conversations.conversation import Logged, Opinion, Review, parted
 from strop.conversations.filing import history_key, system_key
 from strop.conversations.log import DATABASE_WAIT
 from strop.conversations.opinions import give_opinion, prefer
+from strop.conversations.packing import stored_name
 from strop.conversations.reading import read_responses
 from strop.conversations.records import Origin, message_text
 from strop.conversations.saving import MAX_TEXT
@@ -34,8 +35,8 @@ class Feedback(BaseModel):
     response_id: Name | None = None
     messages: Messages | None = None
     """In place of the id, for a client that cannot read it: the conversation, ending with the answer."""
-    user: Name | None = None
-    conversation: Name | None = None
+    user: Text | None = None
+    conversation: Text | None = None
     """With `user`, it tells apart callers whose messages are the same."""
     rater: Name = ""
     origin: Origin | None = None
@@ -111,22 +112,28 @@ def _responses(store: Store, connection: Connection, ids: list[str]) -> list[Log
 
 
 def _matching(store: Store, connection: Connection, given: Feedback) -> str:
-    """The latest response that ends these messages. If they have system text, it is the request's own."""
+    """The latest response that ends these messages. They may lack their system text, if it is in no doubt."""
     messages = tuple(given.messages or ())
-    rows = connection.execute(
-        """select r.id, conversation_id from responses r join conversations c on c.id = conversation_id
-           where r.history = %(history)s and source = 'served' and system_key = coalesce(%(system)s, system_key)
-             and end_user = coalesce(%(user)s, end_user) and name = coalesce(%(name)s, name)
-           order by created_at desc limit 20""",
-        {
-            "history": history_key(store, messages),
-            "system": system_key(messages) if parted(messages)[0] else None,
-            "user": given.user,
-            "name": given.conversation,
-        },
-    ).fetchall()
+    sql = """select r.id, conversation_id, system_key from responses r join conversations c on c.id = conversation_id
+             where r.history = %(history)s and source = 'served' and system_key = coalesce(%(system)s, system_key)
+               and end_user = coalesce(%(user)s, end_user) and name = coalesce(%(name)s, name)
+             order by created_at desc limit 20"""
+    wanted = {
+        "history": history_key(store, messages),
+        "system": system_key(messages),
+        "user": given.user and stored_name(given.user),
+        "name": given.conversation and stored_name(given.conversation),
+    }
+    rows = connection.execute(sql, wanted).fetchall()
+    if not rows and not parted(messages)[0]:
+        rows = connection.execute(sql, wanted | {"system": None}).fetchall()
     if not rows:
         raise UnknownResponse("There is no stored response that ends these messages.")
+    if len({row["system_key"] for row in rows}) > 1:
+        raise InputError(
+            "These messages were answered under several system texts. Include the request's own, or give "
+            "response_id, user or conversation."
+        )
     if (given.comment or given.correction) and len({row["conversation_id"] for row in rows}) > 1:
         raise InputError(
             "Several conversations have these messages, so the text might be filed under a stranger. "

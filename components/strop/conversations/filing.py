@@ -23,6 +23,14 @@ class History(NamedTuple):
     """The key of that answer alone, if it is long."""
 
 
+class Filed(NamedTuple):
+    conversation: int | None = None
+    follows: int | None = None
+    """If it could be any of several conversations, the key that they share."""
+    doubt: list[int] | None = None
+    """Those conversations, unless there may be others."""
+
+
 def histories(goal_id: int, messages: Sequence[Message], caller: int = 0) -> dict[int, History]:
     """By the position of each of the assistant's messages."""
     found, whole = {}, goal_id
@@ -93,21 +101,20 @@ class Filing:
                 self.holders[gone_key(k, caller)][conversation_id] = history.whole
         self.latest[conversation_id] = history.whole
 
-    def find(
-        self, said: Sequence[Message], history: History, caller: int, known_user: bool
-    ) -> tuple[int | None, int | None]:
-        """The conversation that `said` is. Or else, if it could be any of several, the key that they share."""
+    def find(self, said: Sequence[Message], history: History, caller: int, known_user: bool) -> Filed:
+        """The conversation that `said` is."""
         for k in history:
             if k is None:
                 continue
             holders = self.holders.get(gone_key(k, caller), {})
             waiting = [holder for holder, whole in holders.items() if self.latest[holder] == whole]
             if known_user and len(waiting) == 1:
-                return waiting[0], None
+                return Filed(waiting[0])
             deleted = not known_user and gone_key(k, caller) in self.gone
             # A second, different turn is an edit. After a mere greeting, it is as likely a stranger's.
             if len(holders) == 1 and not deleted and (waiting or known_user or not question_of(said).slight):
-                return next(iter(holders)), None
+                return Filed(next(iter(holders)))
             if holders or deleted:
-                return None, k
-        return None, None
+                whole = len(holders) < LOOKED_AT and gone_key(k, caller) not in self.gone
+                return Filed(None, k, list(holders) if whole else None)
+        return Filed()

@@ -4,8 +4,9 @@ import json
 import logging
 import secrets
 import time
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -30,6 +31,8 @@ MAX_WAITING_BYTES = 2**30
 MAX_REMEMBERED = 50_000
 BATCH = 500
 BATCH_BYTES = 2**24
+ABANDONED = 5
+"""Seconds."""
 BLOCK = 4096
 """The least room that a file takes."""
 
@@ -43,7 +46,13 @@ class Journal:
         own = key(store.goal_id, place.get("host"), place.get("dbname"))
         self.folder = store.settings.folder("journal") / f"{own % 2**64:016x}"
         self.folder.mkdir(0o700, exist_ok=True)
-        self._bytes = sum(path.stat().st_size + BLOCK for path in self.waiting)
+        self._bytes = 0
+        for path in self.folder.glob("*.*"):
+            # Another process may be storing these. A partial file that is old was left by a kill.
+            with suppress(FileNotFoundError):
+                if path.suffix == ".partial" and path.stat().st_mtime < time.time() - ABANDONED:
+                    path.unlink()
+                self._bytes += path.stat().st_size + BLOCK
         self._turns: OrderedDict[int | str, Assignment] = OrderedDict()
 
     @property
@@ -89,7 +98,7 @@ class Journal:
 
     def flush(self) -> None:
         """Store every response added so far. On failure they stay, for the next call."""
-        waiting = self.waiting
+        waiting = deque(self.waiting)
         if not waiting:
             self._bytes = 0
         while waiting:
@@ -98,7 +107,7 @@ class Journal:
                 batch: dict[Path, bytes] = {}
                 size = 0
                 while waiting and len(batch) < BATCH and size < BATCH_BYTES:
-                    if (path := waiting.pop(0)).exists():
+                    if (path := waiting.popleft()).exists():
                         batch[path] = path.read_bytes()
                         size += len(batch[path]) + BLOCK
                 self._write(connection, list(batch.values()))

@@ -8,13 +8,22 @@ from typing import Any, cast
 import zstandard
 
 from strop.llm import Message, content_text
+from strop.store import key
 
 # Postgres refuses these in a text.
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+LONGEST_NAME = 200
 
 
 def storable(text: str) -> str:
     return text if text.isascii() and "\0" not in text else UNSTORABLE.sub("\ufffd", text)
+
+
+def stored_name(name: str) -> str:
+    """Of a user or a conversation. A long one is shortened to fit an index, and still differs from any other."""
+    if len(name) > LONGEST_NAME:
+        name = f"{name[: LONGEST_NAME - 16]}{key(name) % 2**64:016x}"
+    return storable(name)
 
 
 def message_row(message: Message) -> tuple[str, str, str | None]:

@@ -27,6 +27,8 @@ STOCK = (
         will with would yes you your""".split()  # noqa: SIM905
     )
 )
+SHORT = 1000
+"""Characters. A longer message may hold passages as well as a question."""
 # Scripts without spaces are cut into pieces of about a word's length.
 WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W\u3040-\u9fff]{1,16}")
 STAMP = (
@@ -37,6 +39,18 @@ CLOCK = re.compile(
     rf"\b(?:today|date|time|now|it)(?: is|:) *(?=.{{0,40}}(?:\d[:/-]\d\d|20\d\d))(?:{STAMP}[ ,:./+-]*){{2,14}}"
     r"|\b\d{4}-\d\d-\d\d[t ]\d\d:\d\d[\d:.+-]*z?|\b\d\d?:\d\d:\d\d\b"
 )
+# An application that puts retrieved passages in the user's message marks the question among them.
+MARKED = re.compile(
+    r"^[ #*]{0,6}(?:user(?:'s)? )?(?:question|query)\**:\**\s*(.{1,1000})"
+    r"|<(?:user_)?(?:query|question)>([^<]{1,1000})</",
+    re.I | re.M,
+)
+ELSEWHERE = re.compile(
+    r"\b(?:(?:this|these|the) (?:document|text|article|passage|transcript)|this (?:report|email|claim|review))s?\b"
+    r"|\b(?:the|text|passages?|context|given|shown) above\b",
+    re.I,
+)
+"""A question with these words means nothing without the text that came with it."""
 PUNCTUATION = re.compile(r"[.,!?;:¿¡。、]+(?= |$)")
 
 
@@ -60,11 +74,13 @@ def question_of(messages: Sequence[Message]) -> Question:
         if message["role"] == "user":
             text = message_text(message)
             words = WORD.findall(_folded(text[:2000]))
-            if sum(word not in STOCK for word in words) >= 2 or len(text) > 2000:
-                return _question(text, slight=False)
+            if _says_something(words) or len(text) > 2000:
+                if len(text) <= SHORT and ELSEWHERE.search(text) and (system := _system(messages)):
+                    return _question(f"{system}\n{text}", slight=False)
+                return _question(_marked(text), slight=False)
             if opening is None or not GREETINGS.issuperset(words):
                 opening = text, words
-    system = "\n".join(message_text(m) for m in messages if m["role"] in ("system", "developer"))
+    system = _system(messages)
     if opening is None:
         return _question("\n".join(map(message_text, messages)), slight=False)
     text, words = opening
@@ -72,6 +88,23 @@ def question_of(messages: Sequence[Message]) -> Question:
     if system and not POINTERS.isdisjoint(words):
         return _question(f"{system}\n{text}", slight=False)
     return _question(text, slight=True)
+
+
+def _says_something(words: Sequence[str]) -> bool:
+    return sum(word not in STOCK for word in words) >= 2
+
+
+def _system(messages: Sequence[Message]) -> str:
+    return "\n".join(message_text(m) for m in messages if m["role"] in ("system", "developer"))
+
+
+def _marked(text: str) -> str:
+    """The question in a long message, if it is marked and can stand without the rest."""
+    found = MARKED.findall(text) if len(text) > SHORT else []
+    asked = "".join(found[-1]) if found else ""
+    words = WORD.findall(_folded(asked))
+    alone = _says_something(words) and POINTERS.isdisjoint(words) and not ELSEWHERE.search(asked)
+    return asked if alone else text
 
 
 def _question(text: str, slight: bool) -> Question:

@@ -98,6 +98,13 @@ def read_conversations(store: Store, ids: Sequence[int]) -> dict[int, Conversati
     return found
 
 
+def read_paths(store: Store, wanted: Sequence[tuple[int, Sequence[int]]]) -> list[list[Message]]:
+    """The messages of each conversation and path that a writing gave. One that was deleted has none."""
+    with store.transaction() as connection:
+        said = _messages(connection, [conversation_id for conversation_id, _ in wanted])
+    return [[said[own][p] for p in positions_in(path)] if own in said else [] for own, path in wanted]
+
+
 def count_conversations(store: Store, sources: Sequence[Source] = TRAFFIC) -> int:
     sql = "select count(*) from conversations where goal_id = %s and source = any(%s)"
     return store.query(sql, [store.goal_id, list(sources)])[0]["count"]

@@ -175,6 +175,11 @@ def count_untestable(store: Store, prompts: Sequence[Prompt]) -> int:
     return sum(placement.split != "test" for placement in found if placement)
 
 
+def logged_in(conversation_id: int) -> int:
+    """The key of a conversation's responses."""
+    return key("log", conversation_id)
+
+
 def labelled_in(conversation_id: int) -> int:
     """The key of a conversation's labels. Its other turns teach nothing, so they do not decide its labels' group."""
     return key("labels", conversation_id)

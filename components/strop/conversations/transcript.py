@@ -1,10 +1,10 @@
 """A conversation with an agent, whatever wrote it, and what can be found wrong with one."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from strop.llm import Call
+from strop.llm import Call, redact, redact_values
 
 
 # A transcript's stored id is a hash of its turns' repr.
@@ -30,6 +30,7 @@ class Transcript:
     """Errors that the agent's own log holds for this conversation."""
     tools: tuple[dict[str, Any], ...] = ()
     """The schemas of the tools on offer, where the log has them."""
+    user: str = ""
 
     @property
     def task(self) -> str:
@@ -71,6 +72,18 @@ class Failure:
     signals: tuple[str, ...]
     tools: tuple[str, ...]
     """The tools that the findings point at."""
+
+
+def redacted(transcript: Transcript) -> Transcript:
+    def call(made: Call) -> Call:
+        return replace(
+            made, name=redact(made.name), arguments=redact_values(made.arguments), output=redact(made.output)
+        )
+
+    turns = tuple(replace(t, text=redact(t.text), calls=tuple(map(call, t.calls))) for t in transcript.turns)
+    return replace(
+        transcript, name=redact(transcript.name), turns=turns, logged=tuple(map(redact, transcript.logged))
+    )
 
 
 def spelled(call: Call) -> str:

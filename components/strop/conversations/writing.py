@@ -8,12 +8,12 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from strop.conversations.conversation import Conversation, Response, Source, parted
-from strop.conversations.filing import Filing, History, histories, system_key
+from strop.conversations.filing import Filed, Filing, History, histories, system_key
 from strop.conversations.opinions import keep_rivals, save_opinions
-from strop.conversations.packing import message_row, pack, runs, storable, unpack
+from strop.conversations.packing import message_row, pack, runs, storable, stored_name, unpack
 from strop.conversations.questions import question_of
 from strop.conversations.records import kept, message_text
-from strop.conversations.splits import Asking, Grouping, settle, split_of
+from strop.conversations.splits import Asking, Grouping, logged_in, settle, split_of
 from strop.llm import content_text
 from strop.store import Connection, Store, key
 
@@ -30,6 +30,8 @@ class Written:
     duplicates: int = 0
     ids: list[int | None] = field(default_factory=list)
     """For each one given, the conversation that it is filed in. None if it was deleted before, and so left out."""
+    paths: list[list[int]] = field(default_factory=list)
+    """For each one given, which of that conversation's messages it is. `read_paths` gives them back."""
 
 
 def save_conversations(
@@ -56,7 +58,7 @@ def save_conversations(
     responses = [response for entry in filed for response in entry.responses]
     save_opinions(store, connection, {r.id: r.feedback for r in responses if r.feedback})
     keep_rivals(store, connection, [response.id for response in responses if response.rivals])
-    return Written(added, len(filed) - added, [entry.id for entry in entries])
+    return Written(added, len(filed) - added, [e.id for e in entries], [e.path for e in entries])
 
 
 def undo_conversations(connection: Connection, import_id: int) -> int:
@@ -90,11 +92,13 @@ class _Entry:
     own_id: int
     """Its id, unless it turns out to go on from another."""
     id: int | None = None
-    follows: int | None = None
+    filed: Filed = field(default_factory=Filed)
+    path: list[int] = field(default_factory=list)
 
     @classmethod
     def of(cls, goal_id: int, given: Conversation, source: Source) -> "_Entry":
-        given = replace(given, messages=tuple(map(kept, given.messages)))
+        name, user = stored_name(given.name), stored_name(given.user)
+        given = replace(given, messages=tuple(map(kept, given.messages)), name=name, user=user)
         caller = key(source, given.user)
         found = histories(goal_id, given.messages, caller)
         responses = [Response(i) for i in found] if given.responses is None else list(given.responses)
@@ -107,6 +111,9 @@ class _Entry:
         if given.name:
             vague = source != "served" and len(given.name) < SHORT_NAME
             opening = [message_text(m) for m in given.messages if vague and m["role"] == "user"][:1]
+            if source == "mined":
+                # It may be named only for its file and row.
+                opening = [message_text(m) for m in parted(given.messages)[1][:2]]
             own_id = key(goal_id, caller, given.agent, given.name, *opening)
         else:
             own_id = key(goal_id, caller, responses[0].id if responses else given.messages)
@@ -143,9 +150,8 @@ def _file(connection: Connection, entries: Sequence[_Entry], source: Source) -> 
         entry.id = next((stored[name] for name in entry.names if name in stored), None)
         if entry.id is None and not entry.given.name and (at := entry.earlier) is not None:
             said = entry.given.messages[: at + 1]
-            entry.id, entry.follows = filing.find(
-                said, entry.histories[at], entry.caller, bool(entry.given.user)
-            )
+            entry.filed = filing.find(said, entry.histories[at], entry.caller, bool(entry.given.user))
+            entry.id = entry.filed.conversation
         entry.id = entry.own_id if entry.id is None else entry.id
         for response in entry.responses:
             if response.id not in stored:
@@ -193,17 +199,20 @@ class _Batch:
         """Make the conversations that are new, and lock them all."""
         first = {entry.id: entry for entry in reversed(entries)}
         rows = [
-            (e.id, *map(storable, (e.given.name, e.given.user, e.given.agent)), e.follows, self._times(e)[0])
+            (
+                *(e.id, e.given.name, e.given.user, storable(e.given.agent), e.filed.follows),
+                *(e.filed.doubt and f"{{{','.join(map(str, e.filed.doubt))}}}", self._times(e)[0]),
+            )
             for e in first.values()
         ]
         if not rows:
             return
         self.connection.execute(
-            """insert into conversations (goal_id, source, import_id, id, name, end_user, agent, follows,
+            """insert into conversations (goal_id, source, import_id, id, name, end_user, agent, follows, doubt,
                                           started_at, last_at)
-               select %s, %s, %s, *, at
-               from unnest(%s::int8[], %s::text[], %s::text[], %s::text[], %s::int8[], %s::timestamptz[])
-                    as given (id, name, end_user, agent, follows, at)
+               select %s, %s, %s, id, name, end_user, agent, follows, doubt::int8[], at, at
+               from unnest(%s::int8[], %s::text[], %s::text[], %s::text[], %s::int8[], %s::text[], %s::timestamptz[])
+                    as given (id, name, end_user, agent, follows, doubt, at)
                order by id on conflict do nothing""",
             [self.goal_id, self.source, self.import_id, *map(list, zip(*rows, strict=True))],
         )
@@ -239,12 +248,12 @@ class _Batch:
                 thread.positions[k], thread.size = thread.size, thread.size + 1
                 self.messages.append((entry.id, k, self.import_id, thread.positions[k], *row))
             path.append(thread.positions[k])
-        times = self._times(entry)
+        entry.path, times = runs(path), self._times(entry)
         for response, at in zip(entry.responses, times, strict=False):
             if response.id not in thread.responses:
                 self._add_response(entry, response, runs(path[: response.position + 1 - start]), at)
         if new := len(self.messages) + len(self.responses) > before:
-            thread.path, thread.last_at, thread.changed = runs(path), max(thread.last_at, *times), True
+            thread.path, thread.last_at, thread.changed = entry.path, max(thread.last_at, *times), True
         return new
 
     def write(self) -> None:
@@ -293,7 +302,7 @@ class _Batch:
         under = (json.dumps(turn.versions), json.dumps(turn.arms), response.sharpening, response.extra_tokens)
         self.responses.append((*ids, *place, *made, *under, response.seconds, at))
         question = question_of(asked)
-        self.askings.append(Asking(question, key("log", entry.id), entry.id, question.seed))
+        self.askings.append(Asking(question, logged_in(entry.id), entry.id, question.seed))
 
     def _difference(self, conversation_id: int, context: bytes) -> bytes:
         """From the conversation's latest context. One that has little in common with that becomes the latest."""

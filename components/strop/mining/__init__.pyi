@@ -3,6 +3,7 @@ from . import complaints as complaints
 from . import miner as miner
 from .archive import Stored as Stored
 from .causes import stored_causes as stored_causes
+from .erasure import unquote_reports as unquote_reports
 from .miner import mine as mine
 from .ranker import Quality as Quality
 from .signals import QUOTE as QUOTE

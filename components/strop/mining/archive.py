@@ -1,20 +1,32 @@
 """Transcripts in the store. A file is read again only when it has changed, and only its new ones are added."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
 from psycopg.types.json import Jsonb
 from pydantic import TypeAdapter
 
-from strop.conversations import Failure, Finding, SetAside, Transcript, redacted, transcripts
+from strop.conversations import (
+    Failure,
+    Finding,
+    SetAside,
+    Transcript,
+    drop_mined,
+    read_turns,
+    redacted,
+    save_transcripts,
+    transcripts,
+)
 from strop.errors import InputError
+from strop.llm import redact_values
 from strop.mining import signals
 from strop.progress import progress
-from strop.store import Row, Store, key, lock
+from strop.store import Connection, Row, Store, key, lock
 
-COLUMNS = "file_id, id, position, prompt_key, content, findings"
+BATCH = 100
+COLUMNS = "file_id, id, position, conversation_id, path, content, findings"
 TRANSCRIPT = TypeAdapter(Transcript)
 FINDINGS = TypeAdapter(tuple[Finding, ...])
 FAILURE = TypeAdapter(Failure)
@@ -30,6 +42,7 @@ class Stored:
     """None until a judge has read it; empty if the judge found nothing wrong."""
     failure: Failure | None
     read_at: datetime
+    conversation: int | None = None
 
 
 @dataclass
@@ -56,7 +69,7 @@ def import_paths(store: Store, paths: Sequence[Path]) -> Archived:
 def stored(store: Store, files: Sequence[int] | None = None) -> list[Stored]:
     """The transcripts of these files, or of the whole goal, each once."""
     rows = store.query(
-        """select t.id, content::text, findings, judgement, failure, read_at
+        """select t.id, content::text, findings, judgement, failure, read_at, conversation_id, path
            from transcripts t join transcript_files f on f.id = file_id
            where goal_id = %(goal)s and (%(files)s::int8[] is null or f.id = any(%(files)s))
            order by array_position(%(files)s::int8[], f.id), f.id, position""",
@@ -65,16 +78,19 @@ def stored(store: Store, files: Sequence[int] | None = None) -> list[Stored]:
     first: dict[int, Row] = {}
     for row in rows:
         first.setdefault(row["id"], row)
+    said = read_turns(store, [(row["conversation_id"], row["path"]) for row in first.values()])
     return [
         Stored(
             row["id"],
-            TRANSCRIPT.validate_json(row["content"]),
+            replace(TRANSCRIPT.validate_json(row["content"]), turns=turns),
             FINDINGS.validate_python(row["findings"]),
             None if row["judgement"] is None else FINDINGS.validate_python(row["judgement"]),
             row["failure"] and FAILURE.validate_python(row["failure"]),
             row["read_at"],
+            row["conversation_id"],
         )
-        for row in first.values()
+        for row, turns in zip(first.values(), said, strict=True)
+        if turns
     ]
 
 
@@ -100,30 +116,74 @@ def _import_file(store: Store, path: Path, imported: Archived) -> None:
             store.add_goal(connection)
             sql = "insert into transcript_files values (%s, %s, '', '[]') on conflict do nothing"
             connection.execute(sql, [file_id, store.goal_id])
-            known = {
-                r["id"]
-                for r in connection.execute("select id from transcripts where file_id = %s", [file_id])
-            }
+            sql = "select id, conversation_id from transcripts where file_id = %s"
+            known = {row["id"]: row["conversation_id"] for row in connection.execute(sql, [file_id])}
             present: set[int] = set()
-            set_aside = []
-            with connection.cursor().copy(f"copy transcripts ({COLUMNS}) from stdin") as copy:
-                for position, found in enumerate(transcripts.read(path)):
-                    if isinstance(found, SetAside):
-                        set_aside.append(found)
-                        continue
-                    identifier = key(store.goal_id, found.name, found.turns, found.logged)
-                    if identifier not in known and identifier not in present:
-                        copy.write_row((file_id, identifier, position, *_columns(redacted(found))))
-                    present.add(identifier)
-            sql = "delete from transcripts where file_id = %s and id = any(%s)"
-            connection.execute(sql, [file_id, list(known - present)])
+            set_aside, new = [], {}
+            for position, found in enumerate(transcripts.read(path)):
+                if isinstance(found, SetAside):
+                    set_aside.append(found)
+                    continue
+                identifier = key(store.goal_id, found.name, found.turns, found.logged)
+                if identifier not in known and identifier not in present:
+                    new[file_id, identifier, position] = found
+                present.add(identifier)
+                if len(new) == BATCH:
+                    imported.new += _add(store, connection, new)
+                    new = {}
+            imported.new += _add(store, connection, new)
+            _remove(connection, file_id, {own: known[own] for own in known.keys() - present})
             sql = "update transcript_files set stamp = %s, set_aside = %s where id = %s"
             connection.execute(sql, [stamp, Jsonb(SET_ASIDE.dump_python(set_aside)), file_id])
-            imported.new += len(present - known)
     imported.files.append(file_id)
     imported.set_aside += set_aside
 
 
-def _columns(transcript: Transcript) -> tuple[object, ...]:
+def _add(store: Store, connection: Connection, found: Mapping[tuple[int, int, int], Transcript]) -> int:
+    """By file, id and position. Returns how many were stored, which leaves out any that were once deleted."""
+    clean = list(map(redacted, found.values()))
+    rows = [
+        (*place, *kept, *_columns(transcript))
+        for place, transcript, kept in zip(
+            found, clean, save_transcripts(store, connection, clean), strict=True
+        )
+        if kept
+    ]
+    connection.cursor().executemany(
+        f"""insert into transcripts ({COLUMNS}) values (%s, %s, %s, %s, %s::int4[], %s::json, %s::jsonb)
+            on conflict (file_id, id) do update
+            set (conversation_id, path, content, findings)
+                = (excluded.conversation_id, excluded.path, excluded.content, excluded.findings)""",
+        rows,
+    )
+    return len(rows)
+
+
+def _remove(connection: Connection, file_id: int, conversations: Mapping[int, int]) -> None:
+    """Transcripts that the file no longer has, each with its conversation unless that has only grown."""
+    sql = "delete from transcripts where file_id = %s and id = any(%s)"
+    connection.execute(sql, [file_id, list(conversations)])
+    sql = """select own from unnest(%s::int8[]) own
+             where not exists (select from transcripts where conversation_id = own)"""
+    drop_mined(connection, [row["own"] for row in connection.execute(sql, [list(conversations.values())])])
+
+
+def _columns(transcript: Transcript) -> tuple[str, str]:
     findings = FINDINGS.dump_json(tuple(signals.findings(transcript)))
-    return key(transcript.task), TRANSCRIPT.dump_json(transcript).decode(), findings.decode()
+    return TRANSCRIPT.dump_json(replace(transcript, turns=())).decode(), findings.decode()
+
+
+def from_format_1(store: Store, connection: Connection) -> None:
+    """Each transcript held its own turns. They are redacted again, since today's rules know more."""
+    sql = """select t.*, content::text as written, goals.name as goal from transcripts t
+             join transcript_files f on f.id = file_id join goals on goals.id = goal_id
+             where conversation_id is null order by file_id, position"""
+    with connection.cursor("transcripts") as rows:
+        for row in rows.execute(sql):
+            found = {(row["file_id"], row["id"], row["position"]): TRANSCRIPT.validate_json(row["written"])}
+            _add(store.changed(goal=row["goal"]), connection, found)
+            judged = [
+                None if row[k] is None else Jsonb(redact_values(row[k])) for k in ("judgement", "failure")
+            ]
+            sql = "update transcripts set judgement = %s, failure = %s where file_id = %s and id = %s"
+            connection.execute(sql, [*judged, row["file_id"], row["id"]])

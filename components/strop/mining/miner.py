@@ -11,6 +11,7 @@ from strop.mining import archive, judging, ranker, report, signals
 from strop.mining.archive import Stored
 from strop.mining.clusters import Cluster, cluster
 from strop.mining.corrections import corrected_pairs
+from strop.mining.erasure import note_folder
 from strop.mining.outcomes import Learned, Outcome, learn, read_outcomes
 from strop.mining.search import search
 from strop.progress import progress
@@ -61,6 +62,7 @@ def mine(store: Store, paths: Sequence[Path] = (), outcomes_file: Path | None = 
     clusters = cluster(failures)
     pairs = [record for each in stored for record in corrected_pairs(each.transcript)]
     folder = settings.folder.expanduser() if settings.folder else store.settings.folder("reports")
+    note_folder(store, folder)
     tasks = {(each.transcript.name, each.transcript.source): each.transcript.task for each in stored}
     return Mined(
         looked_in=places,

@@ -41,6 +41,7 @@ from .gate import Attempt as Attempt
 from .history import proposal_statuses as proposal_statuses
 from .ledger import Proposal as Proposal
 from .outcomes import Outcome as Outcome
+from .rewording import reword as reword
 from .slices import Change as Change
 from .slices import none_worse as none_worse
 from .statistics import FEWEST_TO_CORRECT as FEWEST_TO_CORRECT

@@ -25,7 +25,7 @@ def register(
 ) -> Version:
     """Make a new version. Its files become artifacts of the run, unless they are already a logged model."""
     client = tracking.connect(store)
-    source = f"models:/{model_id}" if model_id else _upload(client, run_id, files)
+    source = f"models:/{model_id}" if model_id else upload(client, run_id, files)
     name = model_name(store, asset.name)
     with store.exclusive("registry"):
         # The earlier versions go back first, so that MLflow's numbers stay the ledger's.
@@ -116,11 +116,11 @@ def _register_again(store: Store, client: Any, name: str, version: Version, plac
         if tracking.found(client.get_logged_model, model_id):
             return client.create_model_version(name, f"models:/{model_id}", run_id, model_id=model_id)
     return client.create_model_version(
-        name, _upload(client, run_id, assets.read_files(store, version)), run_id
+        name, upload(client, run_id, assets.read_files(store, version)), run_id
     )
 
 
-def _upload(client: Any, run_id: str, files: Files) -> str:
+def upload(client: Any, run_id: str, files: Files) -> str:
     with tempfile.TemporaryDirectory() as folder:
         for file, content in files.items():
             (Path(folder) / file).write_bytes(content)

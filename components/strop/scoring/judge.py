@@ -8,7 +8,16 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, Field, ValidationError
 
 from strop.errors import StropError
-from strop.llm import ChatModel, PromptTooLong, Reply, Request, concurrently, in_structure, read_structure
+from strop.llm import (
+    ChatModel,
+    PromptTooLong,
+    Reply,
+    Request,
+    concurrently,
+    in_structure,
+    read_structure,
+    redact,
+)
 from strop.scoring.scorer import Answer, EachAlone, Identity, Question, Score, Scorer
 from strop.store import key
 from strop_prompts import render
@@ -99,7 +108,8 @@ def _ask(
     """The judge's verdict, and the tokens spent."""
     # Made from the texts, so that none of them can hold the line that ends its own quotation.
     fence = f"{abs(key(task, sorted(texts.items()))) % 16**8:08x}"
-    messages = [{"role": "user", "content": render(f"judge/{template}", task=task, fence=fence, **texts)}]
+    shown = {name: text and redact(text) for name, text in (texts | {"task": task}).items()}
+    messages = [{"role": "user", "content": render(f"judge/{template}", fence=fence, **shown)}]
     tokens = 0
     for attempt in range(TRIES):
         request = Request(messages, temperature=0.7 * attempt, sample=attempt, about=task)

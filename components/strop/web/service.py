@@ -11,9 +11,10 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
 
-from strop.conversations import Journal, expire
+from strop.conversations import Journal
 from strop.errors import ServiceError
-from strop.store import Store
+from strop.forgetting import expire
+from strop.store import Store, embedded
 from strop.web.endpoint.batching import Batcher
 from strop.web.endpoint.lineup import Lineup, refreshed
 from strop.web.endpoint.upstream import Upstream, open_upstream
@@ -57,6 +58,9 @@ class Service:
                 self.lineup, self.outage = refreshed(self.store, self.lineup), None
         except ServiceError as error:
             self.outage = str(error)
+            if not self.store.settings.database_url and (self.store.settings.home / "postgres").exists():
+                embedded.start(self.store.settings)
+                self.store.pool.check()
             raise
 
 

@@ -41,7 +41,7 @@ COMMANDS = {
         "up": ("stack:up", "Start the servers and the schedules."),
         "down": ("stack:down", "Stop everything that strop started."),
         "serve": ("serve:serve", "Run the endpoint and review pages alone."),
-        "forget": ("serve:forget", "Delete a stored prompt and all made from it."),
+        "forget": ("forget:forget", "Delete a conversation, or all of one user's."),
         "monitor": ("upkeep:monitor", "Check the champions against new labels."),
         "reembed": ("upkeep:reembed", "Move to new features."),
         "doctor": ("upkeep:doctor", "Name what is wrong, and the remedy."),

@@ -1,7 +1,5 @@
-"""Commands that run the endpoint, and delete what it stored."""
+"""The command that runs the endpoint."""
 
-from strop.conversations import forget_response, forget_text
-from strop.errors import InputError
 from strop.release import assets, texts
 from strop.settings import load_settings
 from strop.web import credentials
@@ -43,24 +41,3 @@ def serve(
                     f"The system prompt {name} has no champion, so {served} is served.", style="yellow"
                 )
             server.run([listener])
-
-
-def forget(text: str | None = None, /, *, response: str | None = None, options: Options = DEFAULTS) -> None:
-    """Delete a stored prompt with its outputs, labels, features and cached replies, in every goal.
-
-    Args:
-        text: The prompt, or any one message of it, exactly.
-        response: In place of the text, a response's id. Its whole conversation is deleted.
-    """
-    if bool(text) == bool(response):
-        raise InputError("Give either the prompt's text or --response ID.")
-    with options.store() as store:
-        forgotten = forget_text(store, text) if text else forget_response(store, str(response))
-    if options.json:
-        print_json(forgotten)
-    elif forgotten.prompts or forgotten.derived:
-        console.print(
-            f"Deleted prompts: {forgotten.prompts}. Vectors and cached replies: {forgotten.derived}."
-        )
-    else:
-        console.print("Nothing stored matches, so nothing was deleted.")

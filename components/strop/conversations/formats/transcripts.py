@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
@@ -35,7 +36,8 @@ def read(path: Path) -> Iterator[Transcript | SetAside]:
         name = found.name or found.group or f"{path.name}:{found.place.row}"
         for answer in [answer.messages for answer in found.answers] or [()]:
             try:
-                yield _transcript(name, found.place.short, [*found.messages, *answer], found.errors)
+                made = _transcript(name, found.place.short, [*found.messages, *answer], found.errors)
+                yield replace(made, user=found.user)
             except ValueError as error:
                 yield SetAside(found.place.short, str(error))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from strop.errors import InputError, StropError
 from strop.labels import preferred_outputs, teachers
-from strop.llm import Message, concurrently
+from strop.llm import Message, concurrently, redact
 from strop.release import Attempt, Side, assets, gate, texts
 from strop.scoring import Kind
 from strop.sharpen.candidates import Candidate
@@ -17,10 +17,10 @@ from strop.sharpen.selection import Selector
 from strop.sharpen.sharpening import Sharpening, sharpen
 from strop.sharpen.tasks import Task, stored_tasks
 from strop.sharpen.tune.exam import held_out_exam
+from strop.sharpen.tune.quoted import NAME
 from strop.store import Store
 from strop_prompts import render
 
-NAME = "examples"
 DEMONSTRATIONS = 4
 TRAINING_EXAMPLES = 32
 LONGEST_EXAMPLE = 2000
@@ -32,7 +32,10 @@ def tune_prompt(store: Store, models: Models, run_id: str) -> Attempt | None:
     champion = assets.champion(store, NAME)
     before = texts.version_text(store, champion) if champion else ""
     kind: Kind = "own" if store.settings.scorer.by else "reward" if models.reward else "judge"
-    text = render("llm/examples", examples=_demonstrations(store, models, kind))
+    shown = [
+        {k: redact(each[k]) for k in ("task", "answer")} for each in _demonstrations(store, models, kind)
+    ]
+    text = render("llm/examples", examples=shown)
     if text == before:
         return None
     sides = [_answering(models, system) for system in (text, before)]

@@ -10,6 +10,7 @@ create table conversations (
     end_user text not null,
     agent text not null,
     follows bigint,  -- the history that it goes on from, where several callers had that history
+    doubt bigint[],  -- those callers' conversations, if they are few and all known
     history bigint,  -- of its latest response
     path integer[] not null default '{}',  -- its messages as last seen, spelled as in `responses`
     size integer not null default 0,  -- the next message's position
@@ -18,6 +19,7 @@ create table conversations (
 );
 create index on conversations (goal_id, last_at, id);
 create index on conversations (end_user) where end_user <> '';
+create index on conversations (name) where name <> '';
 create index on conversations (follows) where follows is not null;
 create index on conversations (import_id) where import_id is not null;
 

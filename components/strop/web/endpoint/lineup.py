@@ -18,7 +18,9 @@ from strop.store import Store, key
 if TYPE_CHECKING:
     from strop.reward import RewardModel
 
-STANDINGS = """select name, champions, latest.id as promotion, at as promoted_at
+STANDINGS = """select name, champions, latest.id as promotion, at as promoted_at,
+                      (select coalesce(sum((details ->> 'reworded')::int), 0) from versions
+                       where asset_id = assets.id and kind = 'text') as reworded
                from assets left join lateral (
                    select id, at, event from ledger
                    where asset_id = assets.id and event in ('promotion', 'rollback') order by id desc limit 1
@@ -34,6 +36,8 @@ class Succession:
     promotion: int | None
     """The ledger entry that made the champion, unless a rollback did."""
     promoted_at: datetime | None
+    reworded: int = 0
+    """How often a deletion has changed the text of one of its versions."""
     share: float = 0.0
     """Of conversations that stay on the predecessor during its trial."""
 
@@ -94,6 +98,11 @@ def refreshed(store: Store, old: Lineup) -> Lineup:
     with store.transaction(DATABASE_WAIT) as connection:
         rows = connection.execute(STANDINGS, [store.goal_id, prompt]).fetchall()
     standings = {row.pop("name"): Succession(**row) for row in rows}
+    if any(
+        name in old.standings and old.standings[name].reworded != now.reworded
+        for name, now in standings.items()
+    ):
+        old = Lineup()
     for name, now in standings.items():
         if (known := old.standings.get(name)) and known.promotion == now.promotion:
             standings[name] = replace(now, share=known.share)

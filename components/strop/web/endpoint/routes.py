@@ -1,20 +1,19 @@
 """The routes that applications call."""
 
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from fastapi import APIRouter, Request
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
 from strop.conversations import (
     Feedback,
-    Forgotten,
-    Name,
     Prompt,
     UnknownResponse,
-    forget_response,
     record_feedback,
 )
+from strop.forgetting import doubt, forget
 from strop.llm import ANTHROPIC, OLLAMA, OPENAI, RESPONSES, Dialect, Json, Message, Refusal
 from strop.release import REWARD
 from strop.web.endpoint import bodies
@@ -70,12 +69,18 @@ async def feedback(request: Request, service: Running) -> Json:
 
 
 @router.delete("/v1/responses/{response_id}")
-async def forget(response_id: Name, service: Running) -> Forgotten:
-    await service.stored(service.journal.flush)
-    forgotten = await service.stored(forget_response, service.store, response_id)
-    if not forgotten.prompts:
-        raise Refusal(404, f"There is no stored response {response_id}.")
-    return forgotten
+async def forget_response(response_id: str, service: Running) -> Response:
+    return await _forgotten(service, f"response {response_id}", response=response_id)
+
+
+@router.delete("/v1/conversations/{name:path}")
+async def forget_conversation(name: str, service: Running, user: str | None = None) -> Response:
+    return await _forgotten(service, f"conversation named {name}", conversation=name, user=user)
+
+
+@router.delete("/v1/users/{user:path}")
+async def forget_user(user: str, service: Running) -> Response:
+    return await _forgotten(service, f"conversation of the user {user}", user=user)
 
 
 @router.get("/health")
@@ -92,6 +97,16 @@ async def metrics(service: Running) -> Response:
     for name, number in service.lineup.champions.items():
         service.metrics.champion.labels(name).set(number)
     return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+async def _forgotten(service: Service, what: str, **which: Any) -> Response:
+    """207 says that some of the caller's words may be left."""
+    forgotten = await service.stored(partial(forget, service.store, **which))
+    if not forgotten.conversations:
+        raise Refusal(404, f"There is no stored {what}.")
+    if forgotten.unsure:
+        return JSONResponse(vars(forgotten) | {"message": doubt(forgotten)}, 207)
+    return JSONResponse(vars(forgotten))
 
 
 async def _scores(

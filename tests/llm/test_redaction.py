@@ -1,6 +1,6 @@
 import pytest
 
-from strop.conversations.redaction import redact
+from strop.llm import redact
 
 # Joined here, so that no scanner takes this file for a leak.
 TOKEN = "a1B2" * 9
