@@ -11,7 +11,7 @@ from benchmarks.reward import rivals
 from benchmarks.reward.folds import FEATURES, FOLDS, HUMAN, Labelled, fold_models, fold_of, labelled
 from benchmarks.reward.rivals import Scorer
 from benchmarks.workspace import CACHE, data
-from strop.conversations.formats.rows import Layout, read_records
+from strop.conversations import Layout, read_records
 from strop.labels.table import Labels
 from strop.release.statistics import Estimate, difference, estimate
 from strop.reward.features import Example

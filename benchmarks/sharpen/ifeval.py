@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.sharpen.training import trained_on
 from benchmarks.workspace import cached_store, data
-from strop.conversations.formats.rows import Layout, read_records
+from strop.conversations import Layout, read_records
 from strop.conversations.questions import prompt_key
 from strop.conversations.splits import split_of
 from strop.release.statistics import difference, estimate

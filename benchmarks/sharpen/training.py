@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from strop.conversations.formats.rows import Layout
+from strop.conversations import Layout
 from strop.labels.extraction import extract
 from strop.labels.importing import import_sources
 from strop.labels.snapshots import take_snapshot

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from strop.conversations.formats.rows import Layout, read_records
+from strop.conversations import Layout, read_records
 from strop.conversations.texts import examples
 from strop.labels.extraction import extract
 from strop.sharpen.tasks import stored_tasks
@@ -52,7 +52,7 @@ def test_every_spelling_of_one_pair_is_the_same_pair(store, strop, tmp_path):
         {"prompt": "Sky colour?", "chosen": QUESTION + BLUE, "rejected": QUESTION + GREEN},
     ]
     path = jsonl(tmp_path / "pairs.jsonl", *rows)
-    assert counts(strop("import", path, "--json")) == (1, 6, 0)
+    assert counts(strop("import", path, "--json")) == (7, 0, 0)
     assert counts(strop("import", path, "--json")) == (0, 7, 0)
     assert preferred_outputs(store) == ["It is blue."]
 

@@ -1,5 +1,6 @@
 from . import activity as activity
 from . import grades as grades
+from . import imports as imports
 from . import texts as texts
 from .activity import recent_rivals as recent_rivals
 from .activity import sample_examples as sample_examples
@@ -27,9 +28,11 @@ from .formats import cells as cells
 from .formats import transcripts as transcripts
 from .formats.co_ai import read_co_ai as read_co_ai
 from .formats.entry import Entry as Entry
-from .formats.files import Unreadable as Unreadable
+from .formats.entry import Rating as Rating
+from .formats.entry import SetAside as SetAside
 from .formats.files import read_rows as read_rows
 from .formats.hermes import conversations as conversations
+from .formats.layout import Layout as Layout
 from .formats.reading import read_entries as read_entries
 from .formats.rows import OTHER_NAMES as OTHER_NAMES
 from .formats.rows import Layout as Layout
@@ -39,6 +42,10 @@ from .formats.rows import read_records as read_records
 from .formats.rows import scan_records as scan_records
 from .formats.source import Need as Need
 from .formats.transcripts import SetAside as SetAside
+from .formats.reading import read_outputs as read_outputs
+from .formats.reading import read_records as read_records
+from .formats.reading import scan_entries as scan_entries
+from .formats.source import Findings as Findings
 from .log import DATABASE_WAIT as DATABASE_WAIT
 from .log import Journal as Journal
 from .mined import drop_mined as drop_mined
@@ -76,6 +83,7 @@ from .transcript import clipped as clipped
 from .transcript import redact as redact
 from .transcript import redacted as redacted
 from .transcript import spelled as spelled
+from .votes import FileVotes as FileVotes
 from .writing import Written as Written
 from .writing import save_conversations as save_conversations
 from .writing import undo_conversations as undo_conversations

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal, cast
 
 from strop.conversations.packing import storable
@@ -82,6 +83,10 @@ class Record:
     source: str = ""
     checks: tuple[Check, ...] = ()
     """What any answer to the prompt must pass. They replace its earlier ones."""
+    at: datetime | None = None
+    """When the label was given, where a file says."""
+    occasion: str = ""
+    """What tells it from an equal nameless label in another file, such as its row's id or time."""
 
 
 def stored_prompt(row: Mapping[str, Any]) -> Prompt:

@@ -26,7 +26,9 @@ class Saved:
     """Reasons, by position in the list of records."""
 
 
-def save(store: Store, records: Sequence[Record], connection: Connection | None = None) -> Saved:
+def save(
+    store: Store, records: Sequence[Record], connection: Connection | None = None, votes: Votes | None = None
+) -> Saved:
     """Store records, in the caller's transaction if one is given. The caller ends that with `settle`."""
     if connection is None:
         with store.transaction() as connection:
@@ -35,7 +37,7 @@ def save(store: Store, records: Sequence[Record], connection: Connection | None 
             return saved
     saved = Saved(set_aside={i: reason for i, record in enumerate(records) if (reason := unfit(record))})
     fit = [i for i in range(len(records)) if i not in saved.set_aside]
-    batch = _Batch(store.goal_id)
+    batch = _Batch(store.goal_id, votes or Votes())
     placed = place_prompts(connection, store.goal_id, [records[i].prompt for i in fit])
     touched = [
         batch.add(records[i], (question, group_id, STRAY if stray else split))
@@ -70,11 +72,11 @@ def unfit(record: Record) -> str | None:
 
 
 class _Batch:
-    def __init__(self, goal_id: int) -> None:
+    def __init__(self, goal_id: int, votes: Votes) -> None:
         self.goal_id = goal_id
         self.prompts: dict[int, tuple[Any, ...]] = {}
         self.outputs: dict[int, tuple[Any, ...]] = {}
-        self.votes = Votes()
+        self.votes = votes
         self.states: dict[int, tuple[Any, ...]] = {}
         self.checks: dict[int, str] = {}
 

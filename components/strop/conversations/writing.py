@@ -32,6 +32,9 @@ class Written:
     """For each one given, the conversation that it is filed in. None if it was deleted before, and so left out."""
     paths: list[list[int]] = field(default_factory=list)
     """For each one given, which of that conversation's messages it is. `read_paths` gives them back."""
+    responses: list[list[Response]] = field(default_factory=list)
+    """For each one given, its responses with the ids that they are stored under."""
+    new: list[bool] = field(default_factory=list)
 
 
 def save_conversations(
@@ -52,13 +55,14 @@ def save_conversations(
     batch = _Batch(connection, store.goal_id, source, import_id)
     filed = [entry for entry in entries if entry.id is not None]
     batch.open(filed)
-    added = sum(batch.add(entry) for entry in filed)
+    new = [entry.id is not None and batch.add(entry) for entry in entries]
     batch.write()
     store.add_goal(connection, wait=False)
     responses = [response for entry in filed for response in entry.responses]
     save_opinions(store, connection, {r.id: r.feedback for r in responses if r.feedback})
     keep_rivals(store, connection, [response.id for response in responses if response.rivals])
-    return Written(added, len(filed) - added, [e.id for e in entries], [e.path for e in entries])
+    ids, given = [entry.id for entry in entries], [entry.responses for entry in entries]
+    return Written(sum(new), len(filed) - sum(new), ids, [entry.path for entry in entries], given, new)
 
 
 def undo_conversations(connection: Connection, import_id: int) -> int:
@@ -71,6 +75,10 @@ def undo_conversations(connection: Connection, import_id: int) -> int:
         """delete from messages m where import_id = %(id)s and not exists (
                select from responses r, generate_series(1, cardinality(path), 2) i
                where r.conversation_id = m.conversation_id and position - path[i] between 0 and path[i + 1] - 1)""",
+        """update messages m set import_id = (
+               select min(import_id) from responses r, generate_series(1, cardinality(path), 2) i
+               where r.conversation_id = m.conversation_id and position - path[i] between 0 and path[i + 1] - 1)
+           where import_id = %(id)s""",
     ):
         connection.execute(sql, {"id": import_id})
     sql = """delete from conversations c where source = 'imported'

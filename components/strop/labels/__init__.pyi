@@ -2,7 +2,10 @@ from . import ballots as ballots
 from . import offers as offers
 from .export import export_winners as export_winners
 from .extraction import extract as extract
+from .holdings import Summary as Summary
+from .holdings import preview as preview
 from .importing import import_sources as import_sources
+from .importing import is_database as is_database
 from .origins import teachers as teachers
 from .slices import served_slices as served_slices
 from .slices import source_slices as source_slices

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
+from strop.labels.scales import stored_scales
 from strop.labels.table import Labels
 from strop.store import Store
 
@@ -43,6 +44,13 @@ def extract(store: Store) -> Labels:
     query = Path(__file__).with_suffix(".sql").read_text(encoding="utf-8")
     buffer = io.BytesIO()
     with store.transaction() as connection, connection.cursor() as cursor:
+        scales = stored_scales(connection, store.goal_id)
+        parameters |= {
+            "origins": [origin for origin, _ in scales],
+            "sources": [source for _, source in scales],
+            "lows": [scale.worst for scale in scales.values()],
+            "spans": [scale.best - scale.worst for scale in scales.values()],
+        }
         # The planner cannot size these steps, and a loop over one of them would be quadratic.
         cursor.execute("set local enable_nestloop = off")
         with cursor.copy(f"copy ({query}) to stdout (format csv, header)", parameters) as copy:

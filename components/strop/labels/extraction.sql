@@ -25,11 +25,15 @@ ranked as materialized (
     window rivals as (partition by prompt_id, kind, origin)
 ),
 
--- The outermost hundredths are left out, so that one mistyped score does not squash the rest.
+-- A score's scale comes from scales.py. Elo has none, so its outermost hundredths stand in.
 scales as (
-    select kind, origin, source, ends[1] as low, ends[2] - ends[1] as span
+    select 'score' as kind, *
+    from unnest(%(origins)s::text[], %(sources)s::text[], %(lows)s::float8[], %(spans)s::float8[])
+         as given (origin, source, low, span)
+    union all
+    select kind, origin, source, ends[1], ends[2] - ends[1]
     from (select kind, origin, source, percentile_disc(array[0.01, 0.99]) within group (order by value) as ends
-          from ranked group by kind, origin, source) ranges
+          from ranked where kind <> 'score' group by kind, origin, source) ranges
 ),
 
 -- However many outputs a prompt has, only those near the two ends can be among its pairs.
@@ -57,7 +61,7 @@ labels as (
     from gaps join scales using (kind, origin, source)
     where draw <= %(per_prompt)s
     union all
-    -- Thumbs, and scores with no rival to make a pair with, placed between the lowest and highest given.
+    -- Thumbs, and scores with no rival to make a pair with, placed on their scale.
     select id, 0, case when kind = 'thumb' then value else least(greatest((value - low) / span, 0), 1) end,
            sqrt(least(votes, 4)), origin, evidence, source, false, labelled_at, (kind = 'score')::int, rater
     from ranked join scales using (kind, origin, source)

@@ -1,6 +1,7 @@
 """Programmatic checks on an answer, given with its prompt."""
 
 import json
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,8 @@ WORD = re.compile(r"\w[\w'’-]*")
 SENTENCE_END = re.compile(r"[.!?]+[\"'”’)]*(?:\s+|$)|\n+")
 LIST_ITEM = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+\S", re.MULTILINE)
 NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
+MATCH_SECONDS = 2
+MAX_REPEATS = 100_000
 DECORATION = " \n\"'“”‘’*_#`"
 
 
@@ -29,6 +32,32 @@ def _sentences(answer: str) -> int:
 
 def _last_number(answer: str, number: float) -> bool:
     return [float(found.replace(",", "")) for found in NUMBER.findall(answer)[-1:]] == [number]
+
+
+def _matches(answer: str, pattern: str) -> bool:
+    import regex
+
+    try:
+        return bool(regex.search(pattern, answer, timeout=MATCH_SECONDS))
+    except TimeoutError as error:
+        raise InputError(
+            f"The check matches={pattern[:200]} took over {MATCH_SECONDS} s on one answer. Simplify it."
+        ) from error
+
+
+def _check_pattern(pattern: str) -> None:
+    import regex
+
+    # Compiling writes out each repeat's least count, and a group's count multiplies those inside it.
+    counts = [(bool(group), int(n[:9])) for group, n in re.findall(r"(\)?)\{(\d+)(?:,\d*)?\}", pattern)]
+    longest = max((n for group, n in counts if not group), default=1)
+    if longest * math.prod(max(n, 1) for group, n in counts if group) > MAX_REPEATS:
+        raise ValueError(f"matches may ask for at most {MAX_REPEATS:,} repeats")
+    try:
+        re.compile(pattern)
+        regex.compile(pattern)
+    except (re.error, regex.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"matches needs a regular expression: {error}") from error
 
 
 def _is_json(answer: str, wanted: bool) -> bool:
@@ -71,7 +100,7 @@ RULES: dict[str, tuple[Any, Callable[[str, Any], bool]]] = {
     "starts_with": (str, lambda answer, text: bool(_finder(text).match(answer.lstrip(DECORATION)))),
     "ends_with": (str, lambda answer, text: answer.rstrip(DECORATION).lower().endswith(text.lower())),
     "equals": (str, lambda answer, text: answer.strip(DECORATION + ".").lower() == text.lower()),
-    "matches": (str, lambda answer, pattern: bool(re.search(pattern, answer))),
+    "matches": (str, _matches),
     "max_words": (int, lambda answer, n: len(WORD.findall(answer)) <= n),
     "min_words": (int, lambda answer, n: len(WORD.findall(answer)) >= n),
     "sentences": (int, lambda answer, n: _sentences(answer) == n),
@@ -107,10 +136,7 @@ class Check(BaseModel):
         if name == "json_schema":
             _check_schema(value)
         if name == "matches":
-            try:
-                re.compile(value)
-            except re.error as error:
-                raise ValueError(f"matches needs a regular expression: {error}") from error
+            _check_pattern(value)
         return given | {"type": name, "value": value}
 
     def passes(self, answer: str) -> bool:

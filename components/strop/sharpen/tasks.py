@@ -5,24 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from strop.conversations import (
-    OTHER_NAMES,
     Output,
     Prompt,
     Record,
     Split,
-    cells,
-    chat_messages,
-    read_rows,
+    read_entries,
     save,
     stored_prompt,
     unfit,
 )
 from strop.errors import InputError
 from strop.llm import Message
-from strop.scoring import CHECKS, Check, parse_checks
+from strop.scoring import CHECKS, Check
 from strop.store import Store
-
-COLUMNS = ("prompt", "question", "messages", "output", "checks", "group", "agent")
 
 
 @dataclass(frozen=True)
@@ -43,22 +38,14 @@ class Task:
 
 
 def read_tasks(path: Path) -> list[Task]:
-    """Rows of `prompt`, and perhaps `output`, `checks`, `group` and `agent`."""
-    tasks = []
-    for number, given in read_rows(path, COLUMNS):
-        where = f"{path}, row {number}"
-        # `answer` is left out: beside a question it is often the right answer, not one to refine.
-        row = {OTHER_NAMES.get(name, name): cell for name, cell in given.items() if name != "answer"}
-        row = {name: cell for name, cell in row.items() if not cells.blank(cell)}
-        if "prompt" not in row:
-            raise InputError(f"{where}: it has no prompt. Its columns are {', '.join(given)[:200]}.")
-        group, agent = (cells.text(row.get(name, "")).strip() for name in ("group", "agent"))
-        prompt = Prompt.of(chat_messages(row["prompt"]) or cells.text(row["prompt"]), group or None, agent)
-        outputs = (cells.text(row["output"]),) if "output" in row else ()
-        tasks.append(checked(Task(prompt, parse_checks(row.get("checks", ()), where), outputs), where))
-    if not tasks:
-        raise InputError(f"{path} has no rows.")
-    return tasks
+    """The prompts of any file that `strop import` reads, each with its checks and the answer that it has."""
+    return [
+        checked(
+            Task(request.prompt, request.checks, tuple(a.text for a in request.answers)), str(entry.place)
+        )
+        for entry in read_entries(path)
+        for request in entry.requests()
+    ]
 
 
 def checked(task: Task, where: str) -> Task:

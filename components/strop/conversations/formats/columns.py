@@ -28,9 +28,19 @@ OTHER_NAMES = {
     "user": ("user_id", "end_user"),
     "time": ("timestamp", "created_at", "tstamp"),
 }
-CONVERSATIONS = ("messages", "conversations", "conversation", "dialogue", "dialog", "chat")
+CONVERSATIONS = ("messages", "conversations", "conversation", "dialogue", "dialog", "chat", "chat_messages")
 HISTORIES = ("history", "chat_history", "conversation_history")
-CONTEXTS = ("context", "contexts", "retrieved_contexts", "passage", "passages", "document", "documents")
+CONTEXTS = (
+    *(
+        "context",
+        "contexts",
+        "retrieved_contexts",
+        "retrieved_context",
+        "retrieval_context",
+        "retrieved_documents",
+    ),
+    *("passage", "passages", "document", "documents", "article", "source_text", "background", "knowledge"),
+)
 QUESTIONS = ("prompt", "question", "query", "user_input", "user_message", "user_prompt")
 # In the order in which they are joined.
 PROMPT_PARTS = ("instruction", "instructions", *CONTEXTS, *QUESTIONS, "input")
@@ -41,6 +51,7 @@ KNOWN = frozenset(
     | {name for names in OTHER_NAMES.values() for name in names}
     | {f"{stem}{side}" for stem in ("response_", "answer_", "completion_") for side in "ab12"}
 )
+NAMES_A_CHAT = re.compile(r"(?<!tool_call_)(?<!message_)(?<!msg_)id$|conv|chat|dialog|thread|session|ticket")
 NO_LABEL = re.compile(
     r"(^|_)(id|idx|index|row|no|number|turns?|time\w*|\w*stamp|date|at|year|tokens?|length|len|count|cost"
     r"|seconds|ms|latency|duration|temperature|seed|version|unnamed:_\d+)(_|$)|^$"

@@ -122,8 +122,12 @@ class Entry:
         plain = [Output(a.text, a.source, elo=a.elo, enabled=a.enabled) for a in self.answers]
         prompt, source = self.prompt, self.source or self.place.path.name
 
+        occasion = f"{self.name} {self.group} {self.user} {self.at or ''}".strip()
+
         def record(outputs: Sequence[Output], rater: str, origin: Origin, vote: Preferred | None) -> Record:
-            return Record(prompt, tuple(outputs), vote, origin, rater, source=source, checks=self.checks)
+            return Record(
+                prompt, tuple(outputs), vote, origin, rater, True, source, self.checks, self.at, occasion
+            )
 
         found = [record([plain[i] for i in v.between], v.rater, self.origin, v.preferred) for v in self.votes]
         for nth in zip_longest(*(answer.ratings for answer in self.answers)):
@@ -134,6 +138,11 @@ class Entry:
             rating = next(filter(None, nth))
             found.append(record(outputs, rating.rater, rating.origin, None))
         return found or [record(plain, "", self.origin, None)]
+
+    @property
+    def ratings(self) -> list[Rating]:
+        given = (*(answer.ratings for answer in self.answers), *self.feedback.values())
+        return [rating for ratings in given for rating in ratings]
 
     def requests(self) -> Iterator["Entry"]:
         """Itself as prompts with their answers: a conversation gives one for each reply."""

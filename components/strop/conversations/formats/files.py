@@ -38,8 +38,12 @@ class Typed(float):
 
 
 Scanned = Iterator[tuple[int, dict[str, Any] | Unreadable]]
-Watch = Callable[[BinaryIO], None]
-"""Is given the open file, to tell how much of it has been read."""
+Watch = Callable[[BinaryIO, Path], BinaryIO]
+"""Wraps an open file, to tell how much of it has been read."""
+
+
+def unwatched(file: BinaryIO, _: Path) -> BinaryIO:
+    return file
 
 
 @lru_cache(maxsize=1024)
@@ -61,7 +65,7 @@ def kind_of(path: Path) -> str:
     return (Path(path.stem) if path.suffix.lower() in CODECS else path).suffix.lower()
 
 
-def scan_rows(path: Path, columns: Collection[str], watch: Watch = lambda _: None) -> Scanned:
+def scan_rows(path: Path, columns: Collection[str], watch: Watch = unwatched) -> Scanned:
     """Rows numbered as an editor shows them. A table's header is the row that names most of `columns`."""
     try:
         match kind_of(path):
@@ -72,7 +76,7 @@ def scan_rows(path: Path, columns: Collection[str], watch: Watch = lambda _: Non
             case ".csv" | ".tsv":
                 with _opened(path, watch, newline="") as file:
                     yield from _csv(path, file, columns)
-            case ".json":
+            case ".json" | ".log" | "" if path.suffix:
                 yield from _json(path, watch)
             case ".jsonl" | ".ndjson":
                 yield from _json_lines(path, watch)
@@ -88,12 +92,11 @@ def scan_rows(path: Path, columns: Collection[str], watch: Watch = lambda _: Non
 @contextmanager
 def _opened(path: Path, watch: Watch, newline: str | None = None) -> Iterator[TextIO]:
     with path.open("rb") as raw:
-        watch(raw)
-        stream: Any = raw
+        stream: Any = watch(raw, path)
         if codec := CODECS.get(path.suffix.lower()):
             import pyarrow
 
-            stream = pyarrow.CompressedInputStream(raw, codec)
+            stream = pyarrow.CompressedInputStream(stream, codec)
         with io.TextIOWrapper(stream, "utf-8-sig", newline=newline) as file:
             yield file
 
@@ -133,7 +136,7 @@ def _json_lines(path: Path, watch: Watch) -> Scanned:
 def _json(path: Path, watch: Watch) -> Scanned:
     with _opened(path, watch) as file:
         whole = file.read(STREAMED_FROM)
-        if re.match(r"\s*\{.*\}\s*\n\s*\{", whole) and kind_of(path) == ".json":
+        if re.match(r"\s*\{.*\}\s*\n\s*\{", whole) and kind_of(path) not in (".jsonl", ".ndjson"):
             yield from _json_lines(path, watch)
             return
         if len(whole) == STREAMED_FROM and re.match(r"\s*\[", whole):
@@ -210,8 +213,7 @@ def _parquet(path: Path, watch: Watch) -> Scanned:
 
     try:
         with path.open("rb") as raw:
-            watch(raw)
-            batches = ParquetFile(raw).iter_batches(2000)
+            batches = ParquetFile(watch(raw, path)).iter_batches(2000)
             yield from enumerate((_object(row) for batch in batches for row in batch.to_pylist()), 1)
     except pyarrow.ArrowInvalid as error:
         raise InputError(f"{path} is not a readable Parquet file: {error}") from error

@@ -1,17 +1,26 @@
 """Langfuse's traces, observations and scores: from its pages, its API or its export to blob storage."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from strop.conversations.formats import cells
-from strop.conversations.formats.bodies import exchange, options_of, read_request, tools_of, with_system
+from strop.conversations.formats.bodies import (
+    exchange,
+    options_of,
+    read_reply,
+    read_request,
+    tools_of,
+    with_system,
+)
 from strop.conversations.formats.cells import BadRow, decoded, first, name, unquoted
 from strop.conversations.formats.entry import Entry, Place, Rating, Read
 from strop.conversations.formats.files import column_name
 from strop.conversations.formats.questions import chosen
 from strop.conversations.formats.source import Format, Row, Source
+from strop.conversations.records import message_text
 
 NOT_SCORES = ("input", "output", "tags", "tracetags", "comments", "toolcallnames", "observations", "scores")
 USES = (
@@ -68,8 +77,7 @@ class _Survey:
 
 def _read(source: Source) -> Read:
     survey = _Survey()
-    for _ in source.each(lambda row, _: [survey.add(item) for item in _items(row)] and ()):
-        pass
+    deque(source.each(lambda row, _: [survey.add(item) for item in _items(row)] and ()), 0)
     scores = [score for listed in survey.scores.values() for score in listed]
     names = list(dict.fromkeys(name(score["name"]) for score in scores))
     wanted = chosen(source, names, "score")
@@ -79,6 +87,8 @@ def _read(source: Source) -> Read:
         not source.layout.scale and all(cells.code(v, source.layout.codes) in cells.THUMBS for v in values)
     )
     placed: set[str] = set()
+    if wanted:
+        _find_answers(source, survey)
 
     def ratings(*ids: str) -> Iterator[Rating]:
         placed.update(key for key in ids if key in survey.scores)
@@ -104,7 +114,7 @@ def _read(source: Source) -> Read:
             speaks = trace not in survey.last and root and not _is_score(item)
             if (speaks or _is_generation(item)) and (entry := _entry(source, item, place)):
                 session, user = survey.sessions.get(trace, ("", ""))
-                entry.group, entry.user = entry.group or session or trace, entry.user or user
+                entry.group, entry.user = entry.group or session, entry.user or user
                 final = speaks or survey.last.get(trace, ("", ""))[1] == own
                 if entry.replies and (found := list(ratings(*dict.fromkeys((own, trace if final else own))))):
                     entry.feedback = {entry.replies[-1]: found}
@@ -114,6 +124,29 @@ def _read(source: Source) -> Read:
     if lost := sum(s["name"] == wanted for key in survey.scores.keys() - placed for s in survey.scores[key]):
         note = f"{lost:,} scores are about no answer in these files. Import them together with their traces."
         source.findings.notes[note] = None
+
+
+def _find_answers(source: Source, survey: _Survey) -> None:
+    """A trace's score is about its output. Its last generation may be another thing, such as a title or a guard."""
+    shown: dict[str, int] = {}
+    given: dict[tuple[str, int], tuple[str, str]] = {}
+
+    def note(row: Row, _: Place) -> Iterator[Entry]:
+        for item in _items(row):
+            own, trace = name(item.get("id")), name(item.get("traceid") or item.get("id"))
+            if trace in survey.scores and item.get("output"):
+                with suppress(BadRow):
+                    said = hash(message_text(read_reply(unquoted(item["output"]))[-1]).strip())
+                    if _is_generation(item):
+                        given[trace, said] = max(
+                            given.get((trace, said), ("", "")), (name(item.get("starttime")), own)
+                        )
+                    elif not item.get("parentobservationid"):
+                        shown.setdefault(trace, said)
+        return iter(())
+
+    deque(source.each(note), 0)
+    survey.last |= {trace: given[trace, said] for trace, said in shown.items() if (trace, said) in given}
 
 
 def _entry(source: Source, item: Row, place: Place) -> Entry | None:

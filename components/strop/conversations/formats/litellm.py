@@ -1,22 +1,42 @@
 """LiteLLM's logging payloads and spend logs, and any other log with a request and its response in each row."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain, islice
 
 from strop.conversations.formats import cells
 from strop.conversations.formats.bodies import exchange, options_of, read_request, with_system
 from strop.conversations.formats.cells import BadRow, decoded, first, name
-from strop.conversations.formats.entry import Answer, Entry, Place
+from strop.conversations.formats.entry import Answer, Entry, Place, Read
 from strop.conversations.formats.marks import rate
 from strop.conversations.formats.row import Cells
 from strop.conversations.formats.source import Format, Row, Source
 
 REDACTED = "redacted-by-litellm"
 CUT = "litellm_truncated"
+UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
+LOOKED_AT = 500
 NO_CHAT = ("embedding", "image", "speech", "transcription", "rerank", "moderation")
 
 
-def _request(source: Source, row: Row, place: Place) -> Iterator[Entry]:
+def _read(source: Source) -> Read:
+    """LiteLLM makes up a `session_id` for each request that has none. Then the history tells the conversation."""
+    rows = source.rows()
+    head = list(islice(rows, LOOKED_AT))
+    ids = [
+        row["session_id"]
+        for _, row in head
+        if isinstance(row, dict) and "call_type" in row and row.get("session_id")
+    ]
+    made_up = (
+        len(ids) > 1 and len(set(map(str, ids))) == len(ids) and all(UUID.fullmatch(str(i)) for i in ids)
+    )
+    names = ("conversation_id",) if made_up else ("conversation_id", "session_id")
+    return source.each(partial(_request, source, names), chain(head, rows))
+
+
+def _request(source: Source, groups: Sequence[str], row: Row, place: Place) -> Iterator[Entry]:
     if any(kind in name(row.get("call_type")) for kind in NO_CHAT):
         raise BadRow(f"it is a call to {row['call_type']}, and no conversation")
     bodies = (
@@ -47,8 +67,10 @@ def _request(source: Source, row: Row, place: Place) -> Iterator[Entry]:
         messages,
         start=len(asked),
         name=name(first(row, "id", "request_id")),
-        group=name(source.cell(row, "group", "conversation_id", "session_id")),
-        user=name(source.cell(row, "user", "end_user")),
+        group=name(source.cell(row, "group", *groups)),
+        user=name(
+            source.cell(row, "user", "end_user") or (isinstance(body, dict) and body.get("user")) or ""
+        ),
         model=name(row.get("model") or (isinstance(body, dict) and body.get("model")) or ""),
         options=options_of(parameters) | options,
         at=cells.time(source.cell(row, "time", "starttime", "timestamp", "created_at")),
@@ -74,5 +96,5 @@ USES = (
     *("session_id", "starttime", "model_parameters", "proxy_server_request"),
     *("request", "request_body", "response_body", "conversation_id", "timestamp", "created_at"),
 )
-LITELLM = Format("LiteLLM", lambda row: "call_type" in row, lambda s: s.each(partial(_request, s)), USES)
+LITELLM = Format("LiteLLM", lambda row: "call_type" in row, _read, USES)
 REQUESTS = LITELLM._replace(name="requests and responses", recognises=_holds_request)

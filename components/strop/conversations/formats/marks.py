@@ -9,12 +9,15 @@ from strop.conversations.formats import cells, columns
 from strop.conversations.formats.cells import BadRow, first, name
 from strop.conversations.formats.entry import Answer, Entry, Rating, Vote
 from strop.conversations.formats.files import column_name
+from strop.conversations.formats.layout import root
+from strop.conversations.formats.messages import read_messages
 from strop.conversations.formats.row import Cells, Unknown, candidates
-from strop.conversations.formats.source import Findings
+from strop.conversations.formats.source import Findings, Source
 from strop.conversations.records import Origin
 
 UNRATED_ELO = 750
 MAX_RANKED = 16
+IN_A_MESSAGE = ("thumb", "thumbs", "rating", "score", "feedback")
 
 
 def label(entry: Entry, given: Cells, kind: str) -> None:
@@ -80,6 +83,7 @@ def ranked(ranks: Sequence[float | None], rater: str) -> list[Vote]:
 
 def rate(answer: Answer, given: Cells, origin: Origin, score: Any = None) -> None:
     codes, ratings = given.layout.codes, []
+    given = _opened(given)
     comment = name(given["comment"])
     scores = given.by_rater("score")
     if score is not None and not any(value is not None for _, value in scores):
@@ -108,6 +112,34 @@ def rate(answer: Answer, given: Cells, origin: Origin, score: Any = None) -> Non
         None if elo == UNRATED_ELO else elo,
     )
     answer.enabled = cells.thumb(given["enabled"], "enabled", {})
+
+
+def message_ratings(written: Sequence[Any], source: Source) -> dict[int, Sequence[Rating]]:
+    """Ratings that stand in a conversation's own messages, by position among them once they are read."""
+    found: dict[int, Sequence[Rating]] = {}
+    asked = {root(path) for ours in ("score", "thumb") for path in source.layout.columns.get(ours, ())}
+    for i, item in enumerate(written if source.need == "labels" else ()):
+        if isinstance(item, dict) and any(item.get(n) not in (None, "") for n in (*IN_A_MESSAGE, *asked)):
+            messages = read_messages(written[: i + 1])
+            if messages and messages[-1]["role"] == "assistant":
+                rate(answer := Answer(()), Cells(item, source), source.layout.origin or "people")
+                found |= {len(messages) - 1: answer.ratings} if answer.ratings else {}
+    return found
+
+
+def _opened(given: Cells) -> Cells:
+    """`feedback` may be an object, with the thumb or the score and a comment inside."""
+    if "thumb" in given.layout.columns or not isinstance(inner := cells.decoded(given["thumb"]), dict):
+        return given
+    inner = {column_name(key): value for key, value in inner.items()}
+    inner.setdefault("comment", first(inner, "text", "reason"))
+    if not columns.found_in(tuple(inner)).keys() & {"score", "thumb"}:
+        if (value := first(inner, "value", "vote", "type")) is None and inner.keys() != {"comment"}:
+            raise BadRow(
+                f"its feedback is an object with {columns.described(inner)}. Add --column thumb=PATH"
+            )
+        inner["score"] = value
+    return Cells({k: v for k, v in given.row.items() if k != given.found["thumb"]} | inner, given.source)
 
 
 def _names_thumb(value: Any, codes: Any) -> bool:

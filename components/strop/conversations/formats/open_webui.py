@@ -2,20 +2,46 @@
 
 import html
 import re
+import sqlite3
 from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from strop.conversations.formats import cells
 from strop.conversations.formats.bodies import options_of, with_system
 from strop.conversations.formats.cells import BadRow, decoded, first, name
 from strop.conversations.formats.entry import Entry, Place, Rating
+from strop.conversations.formats.files import Scanned
 from strop.conversations.formats.messages import picture, read_messages, said
 from strop.conversations.formats.source import Format, Row, Source, branch
+from strop.errors import InputError
 from strop.llm import Message, tool_call
 
 # The page writes reasoning and tool calls into a reply's text.
 DETAILS = re.compile(r'<details type="(reasoning|tool_calls)"((?:\s+[\w-]+="[^"]*")*)\s*>.*?</details>', re.S)
+
+
+def is_open_webui(database: Path) -> bool:
+    with suppress(sqlite3.Error), _connected(database) as connection:
+        return bool(connection.execute("select 1 from sqlite_master where name = 'chat'").fetchone())
+    return False
+
+
+def database_rows(path: Path) -> Scanned:
+    """The chats in `webui.db`, as its export has them. A shared chat is a copy of another."""
+    try:
+        with _connected(path) as connection:
+            connection.row_factory = sqlite3.Row
+            rows = connection.execute("select * from chat where user_id not like 'shared-%' order by rowid")
+            yield from enumerate(map(dict, rows), 1)
+    except sqlite3.Error as error:
+        raise InputError(f"{path} cannot be read as Open WebUI's webui.db: {error}.") from error
+
+
+def _connected(path: Path) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True))
 
 
 def _chat(source: Source, row: Row, place: Place) -> Iterator[Entry]:
@@ -25,7 +51,7 @@ def _chat(source: Source, row: Row, place: Place) -> Iterator[Entry]:
     rated = {
         key: rating
         for key, node in nodes.items()
-        if (rating := _rating(source, node.get("annotation") or {}, user, None))
+        if (rating := _rating(source, node.get("annotation") or {}, user, first(row, "updated_at")))
     }
     shown: set[str] = set()
     # A retry leaves the answer that was rated on a branch of its own.
@@ -158,7 +184,12 @@ def _is_chat(row: Row) -> bool:
     return listed or (isinstance(history, dict) and "messages" in history)
 
 
-CHATS = Format("Open WebUI chats", _is_chat, lambda s: s.each(partial(_chat, s)), ("id", "user_id", "chat"))
+CHATS = Format(
+    "Open WebUI chats",
+    _is_chat,
+    lambda s: s.each(partial(_chat, s)),
+    ("id", "user_id", "chat", "updated_at", "history", "messages", "params"),
+)
 FEEDBACK = Format(
     "Open WebUI feedback",
     lambda row: {"data", "meta"} <= row.keys() and ("snapshot" in row or row.get("type") == "rating"),

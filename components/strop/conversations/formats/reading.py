@@ -14,13 +14,14 @@ from strop.conversations.formats.chatgpt import CHATGPT
 from strop.conversations.formats.claude_code import CLAUDE_CODE
 from strop.conversations.formats.codex import CODEX
 from strop.conversations.formats.entry import Entry, Place, Read, SetAside
-from strop.conversations.formats.files import SUFFIXES, Watch, column_name, kind_of, scan_rows
+from strop.conversations.formats.files import SUFFIXES, Watch, column_name, kind_of, scan_rows, unwatched
 from strop.conversations.formats.langfuse import LANGFUSE
 from strop.conversations.formats.layout import Layout, root
 from strop.conversations.formats.litellm import LITELLM, REQUESTS
-from strop.conversations.formats.open_webui import CHATS, FEEDBACK
+from strop.conversations.formats.message_rows import MESSAGE_ROWS
+from strop.conversations.formats.open_webui import CHATS, FEEDBACK, database_rows, is_open_webui
 from strop.conversations.formats.source import Findings, Format, Need, Rows, Source, Unrecognised
-from strop.conversations.formats.tables import MESSAGE_ROWS, TABLES
+from strop.conversations.formats.tables import TABLES
 from strop.conversations.formats.telemetry import TELEMETRY
 from strop.conversations.records import Record
 from strop.errors import InputError
@@ -73,7 +74,7 @@ def scan_entries(
     layout: Layout | None = None,
     need: Need = "labels",
     findings: Findings | None = None,
-    watch: Watch = lambda _: None,
+    watch: Watch = unwatched,
 ) -> Read:
     """The entries of files, folders and ZIP archives, and whatever is set aside, in bounded memory."""
     layout, findings = layout or Layout(), findings or Findings()
@@ -82,9 +83,11 @@ def scan_entries(
     }
 
     def rows_of(*files: Path) -> Rows:
-        return (
-            (Place(file, number), row) for file in files for number, row in scan_rows(file, headers, watch)
-        )
+        for file in files:
+            rows = (
+                database_rows(file) if file.suffix.lower() in DATABASES else scan_rows(file, headers, watch)
+            )
+            yield from ((Place(file, number), row) for number, row in rows)
 
     def read(found: Format, path: Path, files: Sequence[Path], begun: Rows | None = None) -> Read:
         findings.formats[found.name] = None
@@ -100,7 +103,7 @@ def scan_entries(
             for file in files_in(_unpacked(given, unpacked) if given.suffix.lower() == ".zip" else given):
                 recognised = False
                 try:
-                    if file.suffix.lower() in DATABASES:
+                    if file.suffix.lower() in DATABASES and not is_open_webui(file):
                         yield from hermes.read_database(file)
                         findings.formats[hermes.HERMES.name] = None
                         continue

@@ -8,8 +8,8 @@ from strop.conversations.formats.bodies import options_of, tools_of, with_system
 from strop.conversations.formats.cells import Ambiguous, BadRow, blank, first, name
 from strop.conversations.formats.columns import CONVERSATIONS
 from strop.conversations.formats.entry import Answer, Entry, Place
-from strop.conversations.formats.marks import label
-from strop.conversations.formats.messages import as_messages, said
+from strop.conversations.formats.marks import label, message_ratings
+from strop.conversations.formats.messages import as_messages, read_messages, said
 from strop.conversations.formats.row import PARTS, Cells, Unknown, candidates, read_answer
 from strop.conversations.formats.source import Row, Source
 from strop.conversations.records import Origin
@@ -35,6 +35,12 @@ def read_row(source: Source, row: Row, place: Place) -> Iterator[Entry]:
         raise Unknown(row, "prompt", *["output"] * (not written and source.need != "prompts"))
     if messages[-1]["role"] == "assistant" and (written or given.filled("thumb", "score")):
         messages, written, kind = _without_answer(messages, written, kind)
+    if not written and source.need == "labels" and given.filled("thumb", "score"):
+        raise (
+            BadRow("it has a label, and does not end with an answer")
+            if "output" in given or len(messages) > 1
+            else Unknown(row, "output")
+        )
     if not written and source.need != "prompts" and not parts.keys() & CONVERSATIONS and len(messages) < 2:
         raise BadRow("it has no outputs") if _may_answer(given) else Unknown(row, "output")
     messages = with_system(messages, given["system"])
@@ -51,6 +57,11 @@ def read_row(source: Source, row: Row, place: Place) -> Iterator[Entry]:
     entry.checks = _checks(given["checks"])
     if source.need == "labels":
         label(entry, given, kind)
+        if not written and isinstance(turns := cells.decoded(first(parts, *CONVERSATIONS)), list):
+            shift = (
+                len(messages) - len(read_messages(turns)) if (rated := message_ratings(turns, source)) else 0
+            )
+            entry.feedback = {position + shift: ratings for position, ratings in rated.items()}
     yield entry
 
 

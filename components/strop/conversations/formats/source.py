@@ -36,6 +36,10 @@ class Findings:
     notes: dict[str, None] = field(default_factory=dict)
     """Choices that were made for the user."""
 
+    def note(self, row: Row) -> None:
+        if not self.seen.keys() >= row.keys():
+            self.seen |= {name: v for name, v in row.items() if name not in self.seen and v not in (None, "")}
+
     @property
     def ignored(self) -> list[str]:
         return [name for name in self.seen if name and name not in self.used]
@@ -54,13 +58,12 @@ class Source:
         """Each row's entries, or why it is set aside."""
         slips: Counter[str] = Counter()
         slip: tuple[Place, UnknownCode] | None = None
-        seen, count = self.findings.seen, 0
+        count = 0
         for count, (place, row) in enumerate(rows or self.rows(), 1):  # noqa: B007
             if isinstance(row, Unreadable):
                 yield SetAside(place.short, row.reason)
                 continue
-            if not seen.keys() >= row.keys():
-                seen |= {name: v for name, v in row.items() if name not in seen and v not in (None, "")}
+            self.findings.note(row)
             try:
                 yield from list(read(row, place))
             except UnknownCode as error:
@@ -91,6 +94,8 @@ class Source:
         words = [word for column in kept for word in ("--column", column)]
         if self.layout.codes and "--labels" not in why.options:
             words += ["--labels", ",".join(map("=".join, self.layout.codes.items()))]
+        if self.layout.origin:
+            words += ["--origin", self.layout.origin]
         command = shlex.join(["strop", "import", str(self.path), *words, *why.options, "--preview"])
         return kind(f"{place}: {why}. Try: {command}")
 

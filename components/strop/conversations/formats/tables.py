@@ -2,27 +2,37 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 
 from strop.conversations.formats import cells, columns
 from strop.conversations.formats.cells import Ambiguous, BadRow, decoded, first
-from strop.conversations.formats.entry import Entry, Place, Read, SetAside
-from strop.conversations.formats.messages import as_messages, is_message, read_messages
+from strop.conversations.formats.entry import Entry, Place, Read
+from strop.conversations.formats.messages import as_messages
+from strop.conversations.formats.questions import MORE_IS_BETTER
 from strop.conversations.formats.row import PARTS, Unknown
 from strop.conversations.formats.shapes import read_row
 from strop.conversations.formats.source import Format, Row, Rows, Source, Unrecognised
 
+ROWS_FOR_A_LABEL = 200
 JUDGES = re.compile(r"gpt|claude|gemini|llama|qwen|mistral", re.I)
 WINNERS = {"winner_model_a": "a", "winner_model_b": "b", "winner_tie": "tie"}
 
 
 def read_table(source: Source, rows: Rows | None = None) -> Read:
     """A row that is not understood is set aside once any has been, and before that stops the file."""
-    understood = False
+    understood = labelled = False
+    looked = 0
+    unlabelled: tuple[Row, Place] | None = None
 
     def read(row: Row, place: Place) -> Iterator[Entry]:
-        nonlocal understood
+        nonlocal understood, labelled, unlabelled, looked
         try:
-            yield from read_row(source, _reshaped(row, source), place)
+            for entry in read_row(source, _reshaped(row, source), place):
+                labelled = labelled or _is_labelled(entry)
+                if source.need == "labels" and looked < ROWS_FOR_A_LABEL and not (labelled or unlabelled):
+                    unlabelled = (row, place) if _label_like(source, row) else None
+                    looked += 1
+                yield entry
         except Unknown as error:
             if understood:
                 raise
@@ -31,7 +41,41 @@ def read_table(source: Source, rows: Rows | None = None) -> Read:
             raise source.stop(place, why) if known else source.stop(place, why, Unrecognised) from error
         understood = True
 
-    return source.each(read, rows)
+    found = source.each(read, rows)
+    head = list(islice(found, ROWS_FOR_A_LABEL))
+    if unlabelled and not labelled:
+        _ask_which(source, *unlabelled)
+    yield from chain(head, found)
+
+
+def _is_labelled(entry: Entry) -> bool:
+    return bool(entry.votes or entry.ratings or entry.checks or any(a.elo is not None for a in entry.answers))
+
+
+def _label_like(source: Source, row: Row) -> dict[str, str]:
+    if source.layout.columns.keys() & {"score", "thumb"} or columns.found_in(tuple(row)).keys() & {
+        "score",
+        "thumb",
+    }:
+        return {}
+    listed = decoded(source.cell(row, "candidates", "candidates", *columns.OTHER_NAMES["candidates"]))
+    own = listed[0] if isinstance(listed, list) and listed and isinstance(listed[0], dict) else {}
+    found = columns.label_like({name: v for name, v in row.items() if name not in source.findings.used} | own)
+    # A log has many numbers and flags, so there only a name can suggest a label.
+    if row.keys() & {*columns.CONVERSATIONS, *columns.OTHER_NAMES["time"], "time"}:
+        return {path: kind for path, kind in found.items() if MORE_IS_BETTER.search(path)}
+    return found
+
+
+def _ask_which(source: Source, row: Row, place: Place) -> None:
+    """Rows with no labels, and with fields that could be some, are not stored as if they had none."""
+    found = _label_like(source, row)
+    likely = min(found, key=lambda path: not MORE_IS_BETTER.search(path))
+    cause = (
+        f"no field is known as its label, and {', '.join(found)[:300]} could be. Say which tells how good an answer "
+        "is, or add --column score=none to store the answers alone"
+    )
+    raise source.stop(place, Ambiguous(cause, "--column", f"{found[likely]}={likely}"))
 
 
 def _options(error: Unknown) -> list[str]:
@@ -87,60 +131,11 @@ def _until(conversation: object, turn: float | None) -> object:
     return messages[: asked[int(turn)]] if turn and 0 < turn < len(asked) else conversation
 
 
-def _one_message_a_row(source: Source) -> Read:
-    """Rows with the same conversation's id, one after another, are one conversation."""
-    messages: list[Row] = []
-    group, start = "", Place(source.path)
-
-    def finished() -> Read:
-        try:
-            whole = read_messages(messages)
-            yield Entry(start, whole, name=group or source.path.stem, group=group)
-        except BadRow as error:
-            yield SetAside(start.short, str(error))
-
-    for place, row in source.rows():
-        if not isinstance(row, dict):
-            yield SetAside(place.short, row.reason)
-            continue
-        own = cells.name(source.cell(row, "group", "group", *columns.OTHER_NAMES["group"]))
-        if own and own != group:
-            yield from finished() if messages else ()
-            messages, group, start = [], own, place
-        source.findings.seen |= {name: value for name, value in row.items() if value not in (None, "")}
-        messages.append(row)
-    yield from finished()
-
-
-def _is_one_message(row: Row) -> bool:
-    return (
-        ("role" in row or "from" in row)
-        and not any(name in row for name in PARTS)
-        and (is_message(row) or row.get("role") == "session_meta")
-    )
-
-
 def _is_sharegpt(row: Row) -> bool:
     turns = decoded(first(row, "conversations", "conversation"))
     return isinstance(turns, list) and any(isinstance(turn, dict) and "from" in turn for turn in turns)
 
 
-MESSAGE_ROWS = Format(
-    "messages",
-    _is_one_message,
-    _one_message_a_row,
-    (
-        "role",
-        "from",
-        "content",
-        "value",
-        "parts",
-        "tool_calls",
-        "tool_call_id",
-        "group",
-        *columns.OTHER_NAMES["group"],
-    ),
-)
 # These differ only in name.
 TABLES = (
     Format("Arena", lambda row: "conversation_a" in row or "winner_model_a" in row, read_table),

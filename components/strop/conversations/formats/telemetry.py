@@ -9,8 +9,9 @@ from strop.conversations.formats import cells
 from strop.conversations.formats.bodies import OPTIONS, exchange, options_of, read_request, with_system
 from strop.conversations.formats.cells import decoded, first, name
 from strop.conversations.formats.entry import Entry, Place, Read
+from strop.conversations.formats.files import Unreadable
 from strop.conversations.formats.messages import read_messages
-from strop.conversations.formats.source import Format, Row, Source
+from strop.conversations.formats.source import Format, Row, Rows, Source
 
 NESTS = (
     "resourceSpans",
@@ -30,21 +31,48 @@ WRAPPER = re.compile(r"\.(message|message_content|tool_call|tool)(?=\.)")
 def _read(source: Source) -> Read:
     empty = 0
 
-    def read(row: Row, place: Place) -> Iterator[Entry]:
+    def read(span: Row, place: Place) -> Iterator[Entry]:
         nonlocal empty
-        for span in _spans(row):
-            attributes = _attributes(span)
-            if entry := _entry(span, attributes, place):
-                yield entry
-            else:
-                empty += attributes.get("gen_ai.operation.name") in ("chat", "text_completion")
+        attributes = _attributes(span := span["span"])
+        if entry := _entry(span, attributes, place):
+            yield entry
+        else:
+            empty += attributes.get("gen_ai.operation.name") in ("chat", "text_completion")
 
-    yield from source.each(read)
+    yield from source.each(read, _each_span(source))
     if empty:
         source.findings.notes[
             f"{empty:,} calls to a model hold no messages. Instrumentations record them only when "
             "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT is set."
         ] = None
+
+
+def _each_span(source: Source) -> Rows:
+    """Some instrumentations write each message as a log record. A call's records are the events of its span."""
+    calls: dict[Any, tuple[Place, Row]] = {}
+    for place, row in source.rows():
+        if not isinstance(row, dict):
+            yield place, row
+            continue
+        source.findings.note(row)
+        try:
+            for span in _spans(row):
+                event = name(
+                    span.get("eventname") or ("body" in span and _attributes(span).get("event.name")) or ""
+                )
+                if not EVENT.fullmatch(event):
+                    yield place, {"span": span}
+                    continue
+                key = name(span.get("traceid")), name(span.get("spanid"))
+                _, call = calls.setdefault(key, (place, span | {"events": []}))
+                body = span["body"]
+                body = _value(body) if isinstance(body, dict) and "kvlistValue" in body else _object(body)
+                call["events"].append({"name": event, "attributes": body or {"content": ""}})
+                if event == "gen_ai.choice" and len(calls.pop(key)[1]["events"]) > 1:
+                    yield place, {"span": call}
+        except (AttributeError, KeyError, TypeError) as error:
+            yield place, Unreadable(f"a field is missing or of the wrong kind ({str(error)[:80]})")
+    yield from ((place, {"span": call}) for place, call in calls.values())
 
 
 def _spans(holder: Row) -> Iterator[Row]:
@@ -83,6 +111,8 @@ def _entry(span: Row, attributes: Row, place: Place) -> Entry | None:
         if found := EVENT.fullmatch(name(event.get("name"))):
             body = own | _object(first(own, "gen_ai.event.content"))
             message = _object(body.get("message")) or body | {"content": first(body, "content", "message")}
+            if found[1] == "tool":
+                message = {"tool_call_id": message.get("id")} | message
             (heard if found[1] else chosen).append(message | {"role": found[1] or "assistant"})
         else:
             attributes = own | attributes
@@ -113,9 +143,7 @@ def _entry(span: Row, attributes: Row, place: Place) -> Entry | None:
         messages,
         start=len(asked),
         name=name(first(context, "spanid", "span_id")),
-        group=name(
-            first(attributes, "gen_ai.conversation.id", "session.id") or first(context, "traceid", "trace_id")
-        ),
+        group=name(first(attributes, "gen_ai.conversation.id", "session.id")),
         user=name(first(attributes, "user.id", "enduser.id")),
         model=name(first(attributes, "gen_ai.request.model", "gen_ai.response.model", "llm.model_name")),
         options=options_of(attributes.get("llm.invocation_parameters")) | options_of(given) | options,
@@ -164,5 +192,8 @@ def _recognises(row: Row) -> bool:
 
 
 TELEMETRY = Format(
-    "OpenTelemetry", _recognises, _read, (*INSIDE, "attributes", "events", "status", "context")
+    "OpenTelemetry",
+    _recognises,
+    _read,
+    (*INSIDE, "span", "attributes", "events", "status", "context", "body", "start_time"),
 )
