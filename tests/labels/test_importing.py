@@ -97,7 +97,7 @@ def test_odd_texts_are_kept_as_text_or_set_aside_by_name(store, strop, tmp_path)
     path = jsonl(tmp_path / "odd.jsonl", *rows)
     path.write_text(path.read_text() + '{"prompt": "p", "output": 1.50}\n{"prompt": \n')
     result = strop("import", path, "--json")
-    assert counts(result) == (4, 1, 3)
+    assert counts(result) == (5, 0, 3)
     assert [reason.split(", ", 1)[1] for reason in sorted(result.json["reasons"])] == [
         "row 5: the output holds a NUL character",
         "row 6: the output holds half of a surrogate pair",

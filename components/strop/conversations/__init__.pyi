@@ -34,14 +34,7 @@ from .formats.files import read_rows as read_rows
 from .formats.hermes import conversations as conversations
 from .formats.layout import Layout as Layout
 from .formats.reading import read_entries as read_entries
-from .formats.rows import OTHER_NAMES as OTHER_NAMES
-from .formats.rows import Layout as Layout
-from .formats.rows import chat_messages as chat_messages
-from .formats.rows import read_outputs as read_outputs
-from .formats.rows import read_records as read_records
-from .formats.rows import scan_records as scan_records
 from .formats.source import Need as Need
-from .formats.transcripts import SetAside as SetAside
 from .formats.reading import read_outputs as read_outputs
 from .formats.reading import read_records as read_records
 from .formats.reading import scan_entries as scan_entries

@@ -6,7 +6,18 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from strop.conversations import Entry, Findings, Layout, Output, Prompt, Record, SetAside, scan_entries, unfit
+from strop.conversations import (
+    Entry,
+    Findings,
+    Layout,
+    Output,
+    Prompt,
+    Record,
+    SetAside,
+    message_text,
+    scan_entries,
+    unfit,
+)
 from strop.errors import InputError
 from strop.labels.scales import Scale, Scales
 
@@ -83,7 +94,8 @@ class Preview(Summary):
 
 def preview(paths: Sequence[Path], layout: Layout) -> Preview:
     """What importing would store. It needs no database."""
-    found, findings, names = Preview(), Findings(), set()
+    found, findings = Preview(), Findings()
+    names, conversations = dict[int, str](), set[str]()
     scales = Scales({}, layout.scale and Scale(*layout.scale))
     entries = scan_entries(paths, layout, "labels", findings)
     for entry in usable(islice(entries, PREVIEWED_ENTRIES), scales, found):
@@ -91,10 +103,12 @@ def preview(paths: Sequence[Path], layout: Layout) -> Preview:
             found.reject(f"{entry.place}: {reason}")
             continue
         found.holds.add(entry)
-        if is_logged(entry) and (entry.group or entry.answers or entry.start <= 2 or not names):
-            names.add(entry.group or str(len(names)))
+        if is_logged(entry):
+            earlier, whole = _histories(entry)
+            names[whole] = entry.group or names.get(earlier) or str(entry.place) + entry.name
+            conversations.add(names[whole])
         found.rows += islice(_rows(entry), PREVIEWED_ROWS - len(found.rows))
-    found.holds.conversations, found.whole = len(names), next(entries, None) is None
+    found.holds.conversations, found.whole = len(conversations), next(entries, None) is None
     if not found.rows and not names:
         raise nothing_in(", ".join(map(str, paths)), found.reasons, findings)
     scales.check()
@@ -135,6 +149,18 @@ def nothing_in(name: str, reasons: Sequence[str], findings: Findings) -> InputEr
         return InputError(f"{reasons[0]}. Nothing was imported.")
     empty = f"{name} holds no conversations or labels." if findings.seen else f"{name} has no rows."
     return InputError(" ".join([empty, *findings.notes]))
+
+
+def _histories(entry: Entry) -> tuple[int, int]:
+    """Keys of what was said up to the answer that it goes on from, and up to its end."""
+    messages = [*entry.messages, *(message for answer in entry.answers for message in answer.messages)]
+    start = len(entry.messages) if entry.answers else entry.start
+    end = max((i + 1 for i in range(start) if messages[i]["role"] == "assistant"), default=0)
+    earlier, whole = (
+        hash((entry.user, *(message_text(m) for m in part if m["role"] != "system")))
+        for part in (messages[:end], messages)
+    )
+    return earlier, whole
 
 
 def _rows(entry: Entry) -> Iterator[dict[str, Any]]:

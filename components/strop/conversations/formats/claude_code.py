@@ -75,7 +75,7 @@ def _read(source: Source) -> Read:
 
     def add(row: Row, _: Place) -> Iterable[Entry]:
         key, uuid = name(first(row, "sessionid", "session_id")) or source.path.stem, str(row.get("uuid"))
-        if row.get("issidechain"):
+        if _flag(row, "issidechain"):
             key = thread_of[uuid] = thread_of.get(str(row.get("parentuuid")), f"{key}/{uuid[:8]}")
         elif row.get("parent_tool_use_id"):
             key = f"{key}/{row['parent_tool_use_id']}"
@@ -89,10 +89,10 @@ def _read(source: Source) -> Read:
         if queued:
             if _by_a_person(queued) and queued.get("commandMode", "prompt") == "prompt":
                 thread.hear(queued["prompt"], not queued.get("isMeta"))
-        elif row.get("isapierrormessage"):
+        elif _flag(row, "isapierrormessage"):
             thread.errors.append(content_text(message.get("content")))
         elif row["type"] == "user":
-            typed = _by_a_person(row) and not (row.get("ismeta") or row.get("iscompactsummary"))
+            typed = _by_a_person(row) and not (_flag(row, "ismeta") or _flag(row, "iscompactsummary"))
             thread.hear(message["content"], typed)
         elif message.get("model") != "<synthetic>" and content_text(message.get("content")) != NO_REPLY:
             thread.reply(message)
@@ -103,6 +103,10 @@ def _read(source: Source) -> Read:
         thread.entry.messages, thread.entry.errors = thread.messages, thread.errors
         if any(message["role"] != "system" for message in thread.messages):
             yield thread.entry
+
+
+def _flag(row: Row, field: str) -> bool:
+    return str(row.get(field)).lower() == "true"
 
 
 def _by_a_person(row: Row) -> bool:

@@ -20,6 +20,8 @@ MAX_CELLS = 10_000_000
 HEADER_WITHIN = 30
 STREAMED_FROM = 32 * 2**20
 COMMON_COLUMNS = ("prompt", "output")
+# Below such a header, a cell that says `user` or `system` is a role.
+HEADER_WORDS = ("role", "speaker", "sender", "author", "from", "type", "content", "text", "message")
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx", ".xls", ".ods")
 CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 WRAPPERS = ("data", "items", "rows", "records", "results", "examples")
@@ -281,7 +283,7 @@ def _table(path: Path, rows: Iterable[Sequence[Any]], columns: Collection[str]) 
     top = list(islice(filled, HEADER_WITHIN))
     if not top:
         return
-    at = max(range(len(top)), key=lambda i: _named(top[i][1], columns))
+    at = max(range(len(top)), key=lambda i: _named(top[i][1], {*columns, *HEADER_WORDS}))
     number, cells = top[at]
     header = [column_name(str(cell)) for cell in cells]
     if twice := [name for name in header if name in columns and header.count(name) > 1]:

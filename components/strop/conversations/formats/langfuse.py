@@ -216,12 +216,8 @@ def _is_generation(item: Row) -> bool:
 
 
 def _is_score(item: Row) -> bool:
-    return (
-        "name" in item
-        and "input" not in item
-        and "traceid" in item
-        and ("value" in item or "stringvalue" in item)
-    )
+    valued = first(item, "value", "stringvalue") is not None
+    return valued and "name" in item and "traceid" in item and not item.get("input")
 
 
 def _recognises(row: Row) -> bool:

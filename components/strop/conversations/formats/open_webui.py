@@ -1,6 +1,7 @@
 """Open WebUI's exports: chats, with the thumbs on their messages, and the administrator's feedback."""
 
 import html
+import json
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -174,7 +175,11 @@ def _reply(node: Row) -> list[Message]:
 
 
 def _unquoted(attribute: str) -> str:
-    return str(cells.unquoted(html.unescape(attribute)))
+    """The page writes each value as JSON."""
+    with suppress(ValueError):
+        if isinstance(inner := json.loads(html.unescape(attribute)), str):
+            return inner
+    return html.unescape(attribute)
 
 
 def _is_chat(row: Row) -> bool:

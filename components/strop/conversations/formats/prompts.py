@@ -29,7 +29,7 @@ def assembled(
             earlier += turns
         elif name in CONTEXTS and (passages := _passages(value)):
             texts[name] = passages
-        elif isinstance(value, str) and name not in CONVERSATIONS and not as_messages(value):
+        elif isinstance(value, str) and name not in CONVERSATIONS and not _spells_request(value):
             texts[name] = value
         elif name in CONVERSATIONS and isinstance(value, list) and not any(isinstance(m, str) for m in value):
             messages = _joined(messages, read_messages(value))
@@ -55,6 +55,11 @@ def assembled(
         if not asks:
             return with_system(_joined(earlier, messages), joined), options
     return [*earlier, *messages, said("user", joined)], options
+
+
+def _spells_request(cell: str) -> bool:
+    body = decoded(cell)
+    return bool(as_messages(body.get("messages", cell) if isinstance(body, dict) else cell))
 
 
 def with_pictures(messages: list[Message], images: Any) -> list[Message]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from strop.conversations.formats import columns, hermes
 from strop.conversations.formats.annotations import ARGILLA, LABEL_STUDIO
+from strop.conversations.formats.cells import decoded
 from strop.conversations.formats.chatgpt import CHATGPT
 from strop.conversations.formats.claude_code import CLAUDE_CODE
 from strop.conversations.formats.codex import CODEX
@@ -33,6 +34,11 @@ FORMATS = (
 )
 TEXT_COLUMNS = frozenset(("prompt", "output", "output_a", "chosen", "candidates"))
 DATABASES = (".db", ".sqlite")
+# In these a cell holds an object as its JSON, and these fields of the formats are objects.
+FLAT = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet")
+NESTED = frozenset(
+    ("messages", "mapping", "message", "attachment", "payload", "resourcespans", "data", "annotations", "observations")
+)
 # A file that shows no format in this many rows is read as a table, which says what it lacks.
 ROWS_TO_TELL = 200
 MAX_UNPACKED = 20 * 2**30
@@ -87,7 +93,8 @@ def scan_entries(
             rows = (
                 database_rows(file) if file.suffix.lower() in DATABASES else scan_rows(file, headers, watch)
             )
-            yield from ((Place(file, number), row) for number, row in rows)
+            opened = _opened if kind_of(file) in FLAT else lambda row: row
+            yield from ((Place(file, number), opened(row)) for number, row in rows)
 
     def read(found: Format, path: Path, files: Sequence[Path], begun: Rows | None = None) -> Read:
         findings.formats[found.name] = None
@@ -145,6 +152,13 @@ def files_in(path: Path) -> list[Path]:
         and not each.name.startswith(("~$", "._"))
         for file in files_in(each)
     ]
+
+
+def _opened(row: Any) -> Any:
+    if isinstance(row, dict):
+        for name in NESTED.intersection(row):
+            row[name] = decoded(row[name])
+    return row
 
 
 def _recognised(rows: Rows, layout: Layout) -> tuple[Format | None, Rows]:
