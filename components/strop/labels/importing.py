@@ -27,7 +27,7 @@ from strop.conversations import (
 from strop.labels.holdings import Summary, is_logged, nothing_in, usable
 from strop.labels.scales import Scale, Scales, earlier_scales
 from strop.progress import FileProgress, progress
-from strop.store import Connection, Store
+from strop.store import Connection, Store, key
 
 BATCH_ENTRIES = 5000
 BATCH_CHARACTERS = 8_000_000
@@ -204,8 +204,11 @@ class _Import:
                 # Each row is a vote, even where nothing tells it from the one before.
                 self.repeats[same := hash((entry.name, entry.at, entry.user, repr(messages)))] += 1
                 entry.name += f" {self.repeats[same]}"
-        # A whole conversation's replies have no ids or times, which would change as it grows.
-        name, at = (entry.name, entry.at) if entry.start else ("", None)
+        name, at, group = entry.name, entry.at, entry.group
+        if not entry.start:
+            # A named conversation may grow. A nameless one is known by all of it, or two that open alike would join.
+            group = group or name
+            name, at = "" if group else str(key(entry.messages)), None
         responses = tuple(
             Response(
                 position,
@@ -218,7 +221,7 @@ class _Import:
             )
             for position in entry.replies
         )
-        return Conversation(tuple(entry.messages), responses, entry.group, entry.user, entry.agent, entry.at)
+        return Conversation(tuple(entry.messages), responses, group, entry.user, entry.agent, entry.at)
 
     def _opinions(self, ratings: Sequence[Rating]) -> tuple[Opinion, ...]:
         found = []

@@ -110,7 +110,14 @@ def _entry(span: Row, attributes: Row, place: Place) -> Entry | None:
         own = _attributes(event)
         if found := EVENT.fullmatch(name(event.get("name"))):
             body = own | _object(first(own, "gen_ai.event.content"))
-            message = _object(body.get("message")) or body | {"content": first(body, "content", "message")}
+            inner = (
+                body.get("content")
+                if isinstance(body.get("content"), dict) and "role" in body["content"]
+                else {}
+            )
+            message = (
+                _object(body.get("message")) or inner or body | {"content": first(body, "content", "message")}
+            )
             if found[1] == "tool":
                 message = {"tool_call_id": message.get("id")} | message
             (heard if found[1] else chosen).append(message | {"role": found[1] or "assistant"})
