@@ -1,7 +1,8 @@
-"""The daily mining of transcripts."""
+"""The daily mining of complaints and transcripts."""
 
 from prefect import task
 
+from strop.conversations import count_conversations
 from strop.mining import mine
 from strop.settings import load_settings
 from strop.store import open_store
@@ -10,9 +11,8 @@ from strop_flows.outcomes import flow
 
 @flow(name="mining")
 def mining_flow(goal: str | None = None) -> int | None:
-    """How many failures there are. Nothing is read unless `mining.paths` names it."""
-    settings = load_settings(goal)
-    if not settings.mining.paths:
-        return None
-    with open_store(settings) as store:
-        return len(task(mine)(store).failures)
+    """How many complaints and failures there are. No file is read unless `mining.paths` names it."""
+    with open_store(load_settings(goal)) as store:
+        if not (store.settings.mining.paths or count_conversations(store)):
+            return None
+        return len(task(mine)(store, usual=False).failures)

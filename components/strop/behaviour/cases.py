@@ -139,6 +139,8 @@ class Case(BaseModel):
     expected_behavior: str = ""
     failure_example: Any = None
     group: str = ""
+    conversation: int | None = None
+    """The stored conversation that it was taken from. What is kept of its runs is deleted with that."""
     held_out: bool | None = None
     files: dict[Text, str] = {}
     """Files to add to the sandbox, by their path from the home folder."""

@@ -61,9 +61,8 @@ def case_scorer(store: Store, cases: Sequence[Case]) -> CaseScorer:
 
 
 def example(case: Case, category: str | None = None) -> Example[Case]:
-    return Example(
-        case, Prompt.of(case.chat()), case.cluster, case.category if category is None else category
-    )
+    prompt = Prompt.of(case.chat(), conversation=case.conversation)
+    return Example(case, prompt, case.cluster, case.category if category is None else category)
 
 
 def sides(parallel: int, *versions: Side[Case, Run]) -> list[Side[Case, Run]]:

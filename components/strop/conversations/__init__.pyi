@@ -34,11 +34,11 @@ from .formats.files import read_rows as read_rows
 from .formats.hermes import conversations as conversations
 from .formats.layout import Layout as Layout
 from .formats.reading import read_entries as read_entries
-from .formats.source import Need as Need
 from .formats.reading import read_outputs as read_outputs
 from .formats.reading import read_records as read_records
 from .formats.reading import scan_entries as scan_entries
 from .formats.source import Findings as Findings
+from .formats.source import Need as Need
 from .log import DATABASE_WAIT as DATABASE_WAIT
 from .log import Journal as Journal
 from .mined import drop_mined as drop_mined

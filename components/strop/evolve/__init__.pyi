@@ -12,3 +12,4 @@ from .trying.attempt import try_changes as try_changes
 from .trying.results import Result as Result
 from .trying.versions import candidates as candidates
 from .weekly import failing_texts as failing_texts
+from .weekly import served_prompt_is_due as served_prompt_is_due

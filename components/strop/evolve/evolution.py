@@ -9,7 +9,7 @@ from pathlib import Path
 from strop.behaviour import Case, Run, load_cases
 from strop.errors import InputError
 from strop.evolve.evidence import BeforeAfter, changes, evidence
-from strop.evolve.examples import sources
+from strop.evolve.examples import served, sources
 from strop.evolve.examples.dataset import Dataset, split
 from strop.evolve.scorers import search_scorer
 from strop.evolve.search.constraints import Constraints
@@ -47,14 +47,16 @@ class Evolution:
     """None when nothing changed."""
 
 
-def evolve(store: Store, path: Path, section: str | None = None, golden: Path | None = None) -> Evolution:
+def evolve(
+    store: Store, path: Path | None, section: str | None = None, golden: Path | None = None
+) -> Evolution:
+    """Without a path, it is the system prompt of the logged traffic."""
     if golden and sources.holds_cases(golden):
         store = store.changed(evolve={"agent": True})
-    start = starting_point(store, path, section)
+    start = starting_point(store, path, section) if path else served.served_start(store, section)
     target = start.target
     _check_before_spending(store, target)
-    cases, origins = _gather(store, target, golden)
-    dataset = split(store, cases)
+    dataset, origins = _gather(store, target, golden, named=path is not None)
     judge = Metered(chat_model(store.settings.chat, store.settings.chat.judge_model, store))
     scorer = search_scorer(store, target, dataset.train + dataset.validation, judge)
     search = _search(store, target, dataset, scorer, judge)
@@ -107,15 +109,22 @@ def _check_before_spending(store: Store, target: Target) -> None:
             )
 
 
-def _gather(store: Store, target: Target, golden: Path | None) -> tuple[list[Case], dict[str, int]]:
+def _gather(store: Store, target: Target, golden: Path | None, named: bool) -> tuple[Dataset, dict[str, int]]:
     if golden:
         cases = sources.golden(golden, target, store.settings.scorer.by)
-        return cases, {"golden": len(cases)}
+        return split(store, cases), {"golden": len(cases)}
+    if target.kind == "prompt" and (traffic := served.from_traffic(store, target)):
+        return traffic
+    if not named:
+        raise InputError(
+            "Too few different requests are logged under this system prompt to test a new one. "
+            "About 100 are enough. Until then, give --examples."
+        )
     settings = store.settings.evolve
     mined = sources.mined(archive.stored(store), target)
     writer = chat_model(store.settings.chat, settings.reflection_model, store)
     written = sources.synthetic(writer, target, settings.examples - len(mined))
-    return mined + written, {"mined": len(mined), "model_written": len(written)}
+    return split(store, mined + written), {"mined": len(mined), "model_written": len(written)}
 
 
 def _search(

@@ -48,6 +48,8 @@ def submit_text(
 
     target = start.target
     details: dict[str, Any] = {"kind": target.kind}
+    if scorer := store.settings.scorer.shareable:
+        details["scorer"] = scorer
     if optimiser := evidence.notes.get("optimiser"):
         details["optimiser"] = optimiser
     with tracking.run(store, f"{command} {start.name}") as run_id:

@@ -1,8 +1,10 @@
 from . import archive as archive
+from . import causes as causes
 from . import complaints as complaints
 from . import miner as miner
 from .archive import Stored as Stored
 from .causes import stored_causes as stored_causes
+from .complaints import Complaint as Complaint
 from .erasure import unquote_reports as unquote_reports
 from .miner import mine as mine
 from .ranker import Quality as Quality

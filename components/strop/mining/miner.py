@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from strop.conversations import Failure, Finding, SetAside, Transcript, clipped, save
+from strop.conversations import Failure, Finding, SetAside, Transcript, clipped, count_conversations, save
 from strop.errors import InputError
 from strop.llm import chat_model, concurrently
-from strop.mining import archive, judging, ranker, report, signals
+from strop.mining import archive, causes, complaints, judging, ranker, report, signals
 from strop.mining.archive import Stored
 from strop.mining.clusters import Cluster, cluster
 from strop.mining.corrections import corrected_pairs
@@ -27,8 +27,11 @@ class Mined:
     looked_in: list[Path]
     transcripts: int
     new: int
+    conversations: int
+    """Logged ones, served or imported."""
+    complaints: int
     failures: list[Failure]
-    """The most suspect first."""
+    """Complaints, and then the most suspect transcripts first."""
     clusters: list[Cluster]
     set_aside: list[SetAside]
     judged: int
@@ -39,12 +42,14 @@ class Mined:
     drafts: Path | None
 
 
-def mine(store: Store, paths: Sequence[Path] = (), outcomes_file: Path | None = None) -> Mined:
-    """Without paths it reads `mining.paths`, or else wherever Hermes and Claude Code keep theirs."""
+def mine(
+    store: Store, paths: Sequence[Path] = (), outcomes_file: Path | None = None, usual: bool = True
+) -> Mined:
+    """Without paths it reads the logged traffic, and `mining.paths` or else the `usual` places of agents' logs."""
     settings = store.settings.mining
     outcomes = read_outcomes(outcomes_file) if outcomes_file else {}
     named = paths or settings.paths
-    places = [Path(path).expanduser().resolve() for path in named or USUAL_PLACES]
+    places = [Path(path).expanduser().resolve() for path in named or USUAL_PLACES * usual]
     imported = archive.import_paths(store, [place for place in places if named or place.exists()])
     stored = archive.stored(store, imported.files)
     learned = learn(store, stored, outcomes) if outcomes_file else None
@@ -60,6 +65,9 @@ def mine(store: Store, paths: Sequence[Path] = (), outcomes_file: Path | None = 
     )
     failures = sorted(filter(None, found.values()), key=lambda failure: -failure.score)
     clusters = cluster(failures)
+    conversations = 0 if paths else count_conversations(store)
+    heard = causes.by_cause(store, complaints.find(store)) if conversations else []
+    everything = sorted([*heard, *clusters], key=lambda each: -len(each.failures))
     pairs = [record for each in stored for record in corrected_pairs(each.transcript)]
     folder = settings.folder.expanduser() if settings.folder else store.settings.folder("reports")
     note_folder(store, folder)
@@ -68,14 +76,16 @@ def mine(store: Store, paths: Sequence[Path] = (), outcomes_file: Path | None = 
         looked_in=places,
         transcripts=len(stored),
         new=imported.new,
-        failures=failures,
-        clusters=clusters,
+        conversations=conversations,
+        complaints=sum(len(each.failures) for each in heard),
+        failures=[*(failure for each in heard for failure in each.failures), *failures],
+        clusters=everything,
         set_aside=imported.set_aside,
         judged=sum(each.judgement is not None for each in stored),
         unreadable_verdicts=unreadable,
         pairs=save(store, pairs).added,
         learned=learned,
-        report=report.write_report(folder, clusters, len(stored)) if failures else None,
+        report=report.write_report(folder, everything, len(stored) + conversations) if everything else None,
         drafts=report.write_drafts(folder, clusters, tasks),
     )
 

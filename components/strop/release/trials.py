@@ -102,8 +102,9 @@ def latest(store: Store) -> list[Trial]:
     settings, found = store.settings.serve, {}
     for row in _rows(store):
         trial = _stored(store, row)
+        trial = trial if row["serving"] else replace(trial, ended=True)
         drawn = row["asset"] in (assets.POLICY.name, settings.prompt_asset) and settings.trial_share != 0
-        if trial.conversations or (drawn and row["serving"] and not trial.ended):
+        if trial.conversations or (drawn and not trial.ended):
             found[trial.asset] = trial
     return list(found.values())
 

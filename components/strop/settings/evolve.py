@@ -69,5 +69,7 @@ class EvolveSettings(Section):
     """Files or folders of behaviour cases on which the finalist must not fall back."""
     tolerance: float = Field(0.02, ge=0, le=1)
     """The drop in a benchmark's pass rate that is let through."""
+    served: bool = True
+    """Whether the weekly flow evolves the system prompt of your traffic, when there are new complaints."""
     texts: tuple[Path, ...] = ()
     """Files, and folders of skills, that the weekly flow may evolve."""

@@ -21,7 +21,7 @@ from strop_flows.cli.terminal import (
 
 
 def evolve(
-    file: Path,
+    file: Path | None = None,
     /,
     *,
     examples: Path | None = None,
@@ -40,8 +40,9 @@ def evolve(
     """Make a text measurably better, or say that it could not be. Run it again to resume.
 
     Args:
-        file: A SKILL.md, a JSON or YAML list of tools, a .jinja template, or a system prompt.
-        examples: Rows of `prompt` with `expected` or `tool`, or YAML cases. Without it, they are mined and written.
+        file: A SKILL.md, a JSON or YAML list of tools, a .jinja template, or a system prompt. Without it, the
+            system prompt of your logged traffic.
+        examples: Rows of `prompt` with `expected` or `tool`, or YAML cases. Without it, they come from your logs.
         by: Your own scorer, such as FILE.py:FUNCTION. It grades every example, which then needs only a prompt.
         section: Evolve only the text under this heading, or inside this XML tag, of a system prompt.
         optimiser: GEPA unless set.

@@ -28,7 +28,7 @@ def mine(
     outcomes: Path | None = None,
     options: Options = DEFAULTS,
 ) -> None:
-    """Find failures in transcripts, write a report, and draft cases from them.
+    """Group complaints about your traffic, and failures in transcripts, by cause.
 
     Args:
         paths: Hermes's home or state.db, Claude Code logs, OpenAI messages or ShareGPT; files or folders.
@@ -53,11 +53,15 @@ def mine(
         console.print(f"Set aside {entry.source}: {entry.reason}.", style="yellow")
     if len(mined.set_aside) > SHOWN:
         console.print(f"Set aside {len(mined.set_aside)} in all; --json lists them.", style="yellow")
-    if not mined.transcripts:
+    if mined.conversations:
+        console.print(
+            f"Logged conversations: {mined.conversations:,}. Recent complaints: {mined.complaints:,}."
+        )
+    if mined.transcripts:
+        failures = len(mined.failures) - mined.complaints
+        console.print(f"Transcripts: {mined.transcripts} found, {mined.new} new. Failures: {failures}.")
+    elif not mined.conversations:
         return console.print(f"Transcripts: 0 found in {', '.join(map(str, mined.looked_in))}.")
-    console.print(
-        f"Transcripts: {mined.transcripts} found, {mined.new} new. Failures: {len(mined.failures)}."
-    )
     if mined.judged or mined.unreadable_verdicts:
         console.print(f"Judged: {mined.judged}. Replies that were no verdict: {mined.unreadable_verdicts}.")
     if learned := mined.learned:
@@ -75,7 +79,9 @@ def mine(
         console.print(f"Report: {mined.report}")
     if mined.pairs:
         console.print(f"Preference pairs from corrections: {mined.pairs} new.")
-    if mined.drafts:
+    if mined.complaints:
+        print_next("strop evolve", options.goal)
+    elif mined.drafts:
         print_next(f"strop bench --benchmarks {shlex.quote(str(mined.drafts))} --list")
 
 

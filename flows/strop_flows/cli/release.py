@@ -1,6 +1,8 @@
 """Commands that show and change champions."""
 
-from strop.release import assets, decisions, ledger, pace, schedules, wording
+from datetime import UTC, datetime
+
+from strop.release import assets, decisions, ledger, pace, schedules, texts, trials, wording
 from strop.reward import Outlook, outlook
 from strop_flows.cli.terminal import DEFAULTS, Options, console, print_json, print_next, print_table, scoped
 
@@ -12,11 +14,12 @@ def status(*, options: Options = DEFAULTS) -> None:
     with options.store() as store:
         champions, proposals = assets.champions(store), ledger.pending(store)
         goals, warnings, found = store.goals(), schedules.warnings(store), outlook(store)
+        tried = trials.latest(store)
     goal = store.settings.goal
     if options.json:
         fields = {"goal": goal, "goals": goals, "champions": champions, "proposals": proposals}
         step = {"next": scoped(found.step.command, options.goal)}
-        return print_json(fields | {"warnings": warnings} | vars(found) | step)
+        return print_json(fields | {"warnings": warnings, "trials": tried} | vars(found) | step)
     for warning in warnings:
         console.print(warning, style="yellow")
     _print_stock(goal, found)
@@ -26,6 +29,10 @@ def status(*, options: Options = DEFAULTS) -> None:
         print_table(["champion", "version"], champions.items())
     else:
         console.print("It has no champion yet.")
+    for trial in tried:
+        console.print(trial.sentence())
+        if not trial.ended and trial.ends <= datetime.now(UTC):
+            console.print("That trial is over. `strop monitor` takes its last look.")
     for proposal in proposals:
         console.print(f"Proposal {proposal.id}. {wording.sentence(proposal)}")
     if not any(proposal.kind == "reward" for proposal in proposals):
@@ -99,7 +106,9 @@ def rollback(asset: str = "reward", /, *, reason: str = "", options: Options = D
     """
     with options.store() as store:
         entry = decisions.rollback(store, asset, reason=reason)
-    now = "it has no champion" if entry.other is None else f"version {entry.other} is the champion"
+        restored = asset == store.settings.serve.prompt_asset and texts.lineage(store, asset).starting
+    none = "it has no champion" + (", so your starting text is back" if restored else "")
+    now = none if entry.other is None else f"version {entry.other} is the champion"
     _report(entry, f"Rolled back {entry.asset} version {entry.version}; {now}.", options)
 
 

@@ -37,7 +37,17 @@ DATABASES = (".db", ".sqlite")
 # In these a cell holds an object as its JSON, and these fields of the formats are objects.
 FLAT = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet")
 NESTED = frozenset(
-    ("messages", "mapping", "message", "attachment", "payload", "resourcespans", "data", "annotations", "observations")
+    (
+        "messages",
+        "mapping",
+        "message",
+        "attachment",
+        "payload",
+        "resourcespans",
+        "data",
+        "annotations",
+        "observations",
+    )
 )
 # A file that shows no format in this many rows is read as a table, which says what it lacks.
 ROWS_TO_TELL = 200

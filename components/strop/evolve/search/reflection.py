@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from strop.behaviour import Case
-from strop.conversations import clipped
+from strop.conversations import clipped, redact
 from strop.evolve.search.constraints import Breach, Constraints
 from strop.evolve.search.proposals import Rewrite, Rewrites, Rule, proposed
 from strop.evolve.search.rollouts import Rollout
@@ -35,7 +35,7 @@ def reflect(
     rule = bool(target.takes_rules and number % REWRITE_EVERY)
     rule = rule and target.size(parts[WHOLE]) + RULE_ROOM <= room[WHOLE]
     examples = [
-        {"task": _task(case), "answer": clipped(found.answer, SHOWN), "feedback": found.feedback}
+        {"task": _task(case), "answer": clipped(found.answer, SHOWN), "feedback": _feedback(case, found)}
         for case, found in tried
     ]
     prompt = render(
@@ -57,6 +57,15 @@ def reflect(
     return proposed(parts, model.complete(in_structure(request, shape)), rule)
 
 
+def _feedback(case: Case, found: Rollout) -> str:
+    """A caller's complaint says what a scorer may not."""
+    return (
+        f"{found.feedback} {case.failure_example}"
+        if case.conversation and case.failure_example
+        else found.feedback
+    )
+
+
 def _task(case: Case) -> str:
     """Of a long request the end, which holds the question and what came just before it."""
-    return clipped(case.text[-SHOWN:] if case.messages else case.prompt, SHOWN)
+    return clipped(redact(case.text)[-SHOWN:] if case.messages else case.prompt, SHOWN)
