@@ -2,4 +2,6 @@
 
 from lazy_loader import attach
 
-__getattr__, __dir__, __all__ = attach(__name__, ["files", "git", "webhook"])
+__getattr__, __dir__, __all__ = attach(
+    __name__, ["files", "git", "mlflow_repair", "mlflow_verdicts", "webhook"]
+)
