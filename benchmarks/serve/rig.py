@@ -11,6 +11,7 @@ from typing import Any
 import aiohttp
 import psutil
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from strop.llm.wire.completion import Json
 from strop.llm.wire.dialect import piece_in
@@ -47,9 +48,9 @@ def answer_to(text: str) -> str:
 
 
 @asynccontextmanager
-async def rigged(store: Store) -> AsyncIterator[Rig]:
+async def rigged(store: Store, llm: Handler | None = None) -> AsyncIterator[Rig]:
     app = web.Application()
-    app.router.add_post(OPENAI.path, _stand_in)
+    app.router.add_post(OPENAI.path, llm or _stand_in)
     runner = web.AppRunner(app)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()

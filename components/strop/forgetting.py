@@ -3,6 +3,7 @@
 from functools import partial
 
 from strop import conversations
+from strop.behaviour import unquote_benchmarks
 from strop.conversations import Erased, Forgotten, Journal
 from strop.errors import InputError
 from strop.mining import unquote_reports
@@ -51,4 +52,5 @@ def doubt(forgotten: Forgotten) -> str:
 
 
 def _unquote(store: Store, connection: Connection, erased: Erased) -> int:
-    return unquote_examples(store, connection, erased) + unquote_reports(store, connection, erased)
+    places = (unquote_examples, unquote_benchmarks, unquote_reports)
+    return sum(unquote(store, connection, erased) for unquote in places)

@@ -190,6 +190,22 @@ def test_a_mined_transcript_goes_by_any_message_leaves_the_reports_and_stays_out
     assert holding(store, "zq7731") == set()
 
 
+def test_a_case_drafted_from_a_deleted_transcript_leaves_past_benchmarks(llm, store, strop, tmp_path):
+    llm.script = lambda call: '{"feedback": "Wrong.", "score": 0}'
+    said = [SECRET, "Done.", "No, that's wrong.", "Sorry."]
+    messages = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(said)]
+    (tmp_path / "log.jsonl").write_text(json.dumps({"id": "the run", "messages": messages}))
+    assert (
+        strop("bench", "--benchmarks", strop("mine", "log.jsonl", "--no-judge", "--json").json["drafts"]).code
+        == 0
+    )
+    assert holding(store, "zq7731") >= {"strop.benchmark_results", "failures.json"}
+
+    strop("forget", "--conversation", "the run")
+
+    assert holding(store, "zq7731") == set()
+
+
 def test_a_served_caller_who_said_the_same_takes_no_mined_transcript_along(server, store, strop, tmp_path):
     talk = Talk(server).say(QUESTION)
     (tmp_path / "log.jsonl").write_text(json.dumps({"messages": talk.messages}))
@@ -226,6 +242,17 @@ def test_a_few_shot_text_loses_a_deleted_example_wherever_it_was_kept_or_served(
     eventually(lambda: server.ask("Anything") and "zq7731" not in llm.calls[-1].text)
     assert "Task: How?" in llm.calls[-1].text
     assert ledger.rollback(store, "examples").other == 1
+
+
+def test_what_a_run_makes_of_a_conversation_that_was_deleted_meanwhile_is_not_stored(server, store):
+    talk = Talk(server).say(SECRET)
+    (response,) = stored(store).values()
+    talk.delete()
+
+    saved = save(store, [Record(response.prompt, (Output("One answer"), Output("Another")))])
+
+    assert saved.set_aside == {0: "its conversation was deleted"}
+    assert holding(store, "zq7731") == set()
 
 
 def test_retention_deletes_old_traffic_and_keeps_what_is_recent_or_imported(serve, store):

@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from strop.conversations import logged
 from strop.conversations.texts import examples
 from strop.labels.extraction import extract
 
@@ -97,3 +98,60 @@ def test_feedback_that_makes_no_sense_is_refused_and_stores_nothing(server, stor
         assert (reply.status_code, said in reply.json()["error"]["message"]) == (status, True), reply.text
 
     assert learned(store) == store.query("select * from feedback") == []
+
+
+def test_feedback_by_messages_goes_to_the_response_under_that_system_text(server, llm, store):
+    llm.script = lambda call: "Yes."
+    asked = {"role": "user", "content": "Is it waterproof?"}
+    tent, stove = (
+        [{"role": "system", "content": f"About the {thing}."}, asked] for thing in ("tent", "stove")
+    )
+    wanted, _ = server.ask(messages=tent), server.ask(messages=stove)
+
+    def send(messages):
+        body = {"messages": [*messages, {"role": "assistant", "content": "Yes."}], "thumb": "up"}
+        return server.http.post("/v1/feedback", json=body)
+
+    assert send(tent).json()["response_id"] == wanted["id"]
+    assert "several system texts" in send([asked]).json()["error"]["message"]
+    assert [response.id for response in logged(store, feedback="any")] == [wanted["id"]]
+
+
+def test_a_comment_is_never_filed_under_a_stranger_who_said_the_same(server, llm, store):
+    llm.script = lambda call: "Hello!"
+    ann, _ = server.ask("hi", user="ann"), server.ask("hi", user="bob")
+    messages = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "Hello!"}]
+
+    assert server.http.post("/v1/feedback", json={"messages": messages, "comment": "Mine"}).status_code == 400
+    reply = server.http.post("/v1/feedback", json={"messages": messages, "comment": "Mine", "user": "ann"})
+    assert reply.json() == {"response_id": ann["id"], "stored": "comment"}
+
+
+def test_a_comment_is_kept_with_its_vote_or_alone(server, store):
+    voted, commented = server.ask("One"), server.ask("Two")
+
+    server.feedback(voted, thumb="down", comment="Wrong figure.")
+    server.feedback(voted, thumb="down")
+    server.feedback(commented, comment="Too long, perhaps.")
+
+    found = [(each.outcome, each.comment) for r in logged(store, feedback="comment") for each in r.feedback]
+    assert found == [(None, "Too long, perhaps."), (0, "Wrong figure.")]
+    assert learned(store) == [("Answer 1", 0)]
+
+
+def test_a_programs_score_is_not_counted_as_a_persons(server, store):
+    checked, judged, both = server.ask("One"), server.ask("Two"), server.ask("Three")
+
+    server.feedback(checked, score=1)
+    server.feedback(judged, score=0.1, origin="judge")
+    server.feedback(both, thumb="up")
+    server.feedback(both, score=0)
+
+    labels = extract(store)
+    assert sorted(zip(labels["origin"], labels["target"], strict=True)) == [
+        ("checks", 1),
+        ("judge", 0),
+        ("people", 1),
+    ]
+    assert logged(store, feedback="down") == []
+    assert server.feedback(both, score=1.5).status_code == 400

@@ -6,6 +6,7 @@ from .cases import Case as Case
 from .cases import load_cases as load_cases
 from .cases import parse_case as parse_case
 from .dialogue import converse as converse
+from .erasure import unquote_benchmarks as unquote_benchmarks
 from .runners import agent_runner as agent_runner
 from .runners import is_own_file as is_own_file
 from .runs import Run as Run

@@ -30,8 +30,8 @@ FOLLOWERS = """
     join conversations later on later.follows in (r.history, r.tail) and later.started_at >= r.created_at
                             and (later.end_user, later.source) = (c.end_user, c.source)
     where c.id = any(%(ids)s) and later.id <> all(%(ids)s)"""
-PERHAPS_THEIRS = f"{FOLLOWERS} and r.history = c.history"
-NOBODY_ELSES = f"""{FOLLOWERS}
+PERHAPS_THEIRS = f"{FOLLOWERS} and (r.history = c.history or later.doubt = array[c.id])"
+NOBODY_ELSES = f"""{FOLLOWERS} and cardinality(later.doubt) > 1
     and cardinality(later.doubt) = (select count(*) from forgotten where key = any(later.doubt))"""
 # Prompts that lose an answer, and so its vectors, though they may stay themselves.
 ANSWERED = """
@@ -39,14 +39,15 @@ ANSWERED = """
     where r.conversation_id = any(%(ids)s)
     union select p.text from responses r join outputs o on o.id = r.output_id join prompts p on p.id = prompt_id
     where r.conversation_id = any(%(ids)s)"""
-# The pairs that mining makes of a user's corrections.
+# The pairs that mining makes of a user's corrections. An old one may show a secret that its transcript now hides.
 CORRECTIONS = r"""
     with said as (select conversation_id, btrim(text, E' \t\r\n') as text from messages
                   where conversation_id in (select id from conversations where id = any(%(ids)s) and source = 'mined'))
     select p.id from pairs join outputs o on o.id in (output_a, output_b) join prompts p on p.id = prompt_id
     join said answer on answer.text = o.text
     join said asked on asked.conversation_id = answer.conversation_id
-                   and asked.text = btrim(coalesce(p.messages -> -1 ->> 'content', p.text), E' \t\r\n')
+     and btrim(coalesce(p.messages -> -1 ->> 'content', p.text), E' \t\r\n')
+         like replace(regexp_replace(asked.text, '[%%_\\]', '\\\&', 'g'), '[REDACTED]', '%%')
     where pairs.source = 'correction' and exists (select from said)"""
 
 
@@ -70,9 +71,11 @@ class Erased:
 
     conversations: list[int]
     responses: set[str]
+    asked: set[str]
+    """What their users said."""
     prompts: set[str]
     """The whole text of each prompt that goes, or that loses an answer."""
-    asked_for: Sequence[str]
+    named: Sequence[str]
     """The text that the deletion named, if it named one. It is among `prompts` too."""
 
 
@@ -193,12 +196,13 @@ def _erase(
     # A caller who goes on from one of these must not be taken for a stranger who said the same.
     _remember(connection, (gone_key(r[k], r["caller"]) for r in logged for k in ("history", "tail") if r[k]))
     responses = read_responses(connection, _ids(logged))
-    said = _texts(connection, "select text from messages where conversation_id = any(%(ids)s)", ids)
+    messages = _rows(connection, "select role, text from messages where conversation_id = any(%(ids)s)", ids)
+    said, asked = {m["text"] for m in messages}, {m["text"] for m in messages if m["role"] == "user"}
     prompts = {*texts, *_texts(connection, ANSWERED, ids)}
     unowned = [*named, *_ids(_rows(connection, CORRECTIONS, ids)), *release_shared(connection, ids)]
     prompts |= _texts(connection, "select text from prompts where conversation_id = any(%(ids)s)", ids)
     prompts |= _texts(connection, "select text from prompts where id = any(%(ids)s)", unowned)
-    derived = unquote(connection, Erased(ids, set(_ids(logged)), prompts, texts))
+    derived = unquote(connection, Erased(ids, set(_ids(logged)), asked, prompts, texts))
     derived += delete_derived(connection, prompts, said.union(*map(filed_under, responses)))
     own = [k for conversation in ids for k in (logged_in(conversation), labelled_in(conversation))]
     _rows(connection, "delete from askings where conversation = any(%(ids)s) returning 1", own)

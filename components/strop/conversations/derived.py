@@ -6,7 +6,7 @@ from psycopg import sql
 
 from strop.conversations.conversation import Logged
 from strop.conversations.records import Prompt
-from strop.llm import content_text
+from strop.llm import SEVERAL, content_text
 from strop.store import Connection, Store, key
 
 UNRECORDED = 0
@@ -45,9 +45,10 @@ def delete_derived(connection: Connection, prompts: Iterable[str], others: Itera
         """select relname, 'conversation_id' = any(array_agg(attname)) as owned
            from pg_attribute join pg_class c on c.oid = attrelid
            where relnamespace = 'strop'::regnamespace and relkind = 'r'
+             and attname in ('prompt_key', 'conversation_id')
            group by relname having 'prompt_key' = any(array_agg(attname))"""
     ).fetchall()
-    keys = list({*lenders, *map(key, others)})
+    keys = list({key(SEVERAL), *lenders, *map(key, others)})
     for table in tables:
         delete = sql.SQL("delete from {} where prompt_key = any(%b::int8[]) {}").format(
             sql.Identifier(table["relname"]), sql.SQL("and conversation_id is null" if table["owned"] else "")

@@ -36,6 +36,7 @@ def save(
             settle(connection)
             return saved
     saved = Saved(set_aside={i: reason for i, record in enumerate(records) if (reason := unfit(record))})
+    saved.set_aside |= _deleted(connection, records)
     fit = [i for i in range(len(records)) if i not in saved.set_aside]
     batch = _Batch(store.goal_id, votes or Votes())
     placed = place_prompts(connection, store.goal_id, [records[i].prompt for i in fit])
@@ -50,6 +51,15 @@ def save(
         changed.difference_update(ids)
     saved.duplicates = len(touched) - saved.added
     return saved
+
+
+def _deleted(connection: Connection, records: Sequence[Record]) -> dict[int, str]:
+    """Records whose conversation went while they were being made. The others' are held until the commit."""
+    if not (wanted := {record.prompt.conversation for record in records} - {None}):
+        return {}
+    sql = "select id from conversations where id = any(%s) order by id for key share"
+    gone = wanted - {row["id"] for row in connection.execute(sql, [list(wanted)], prepare=False)}
+    return {i: "its conversation was deleted" for i, r in enumerate(records) if r.prompt.conversation in gone}
 
 
 def unfit(record: Record) -> str | None:

@@ -24,6 +24,7 @@ from .messages import tool_call as tool_call
 from .reasoning import without_reasoning as without_reasoning
 from .redaction import redact as redact
 from .redaction import redact_values as redact_values
+from .replay import SEVERAL as SEVERAL
 from .resending import NOT_OPTIONS as NOT_OPTIONS
 from .resending import another_sample as another_sample
 from .resending import changed as changed

@@ -8,6 +8,7 @@ import dspy
 from dspy import lm15
 
 from strop.llm.chat import ChatModel, Request
+from strop.llm.replay import SEVERAL
 
 
 def dspy_lm(model: ChatModel) -> dspy.LM:
@@ -34,7 +35,9 @@ class _Engine:
         with self.counting:
             sample = self.asked[str(messages)]
             self.asked[str(messages)] += config.temperature != 0
-        reply = self.model.complete(Request(messages, config.max_tokens, config.temperature, sample))
+        reply = self.model.complete(
+            Request(messages, config.max_tokens, config.temperature, sample, about=SEVERAL)
+        )
         return lm15.Response(
             id=None,
             model=request.model,

@@ -10,6 +10,8 @@ from strop.llm.chat import Reply, Request
 from strop.store import Store, key
 
 REPLY = TypeAdapter(Reply)
+SEVERAL = "\0several prompts"
+"""What a request is `about` if it quotes more than one. Its recorded reply goes at any deletion."""
 
 
 def request_key(identity: str, request: Request) -> int:

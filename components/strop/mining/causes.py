@@ -9,8 +9,8 @@ import numpy as np
 from psycopg.types.json import Jsonb
 from pydantic import TypeAdapter
 
-from strop.conversations import Failure, Finding, clipped, redact, redacted, transcripts
-from strop.llm import PromptTooLong, chat_model, concurrently
+from strop.conversations import Failure, Finding, clipped, redacted, transcripts
+from strop.llm import PromptTooLong, chat_model, concurrently, redact
 from strop.mining import judging
 from strop.mining.clusters import Cluster, cluster
 from strop.mining.complaints import Complaint

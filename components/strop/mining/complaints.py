@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from strop.conversations import Logged, clipped, grades, logged, redact
-from strop.llm import last_said
+from strop.conversations import Logged, clipped, grades, logged
+from strop.llm import last_said, redact
 from strop.scoring import Score, own_scorer
 from strop.store import Store
 from strop_prompts import render

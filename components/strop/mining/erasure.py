@@ -38,9 +38,7 @@ def unquote_reports(store: Store, connection: Connection, erased: Erased) -> int
     rows = connection.execute(f"{sql} where conversation_id = any(%s)", [erased.conversations], prepare=False)
     mined = {(_line(row["name"]), _file(row["source"])) for row in rows}
     tasks = {
-        _line(each)
-        for text in erased.asked_for
-        for each in (text, clipped(redact(text), QUOTE), redact(text))
+        _line(each) for text in erased.named for each in (text, clipped(redact(text), QUOTE), redact(text))
     }
 
     def gone(name: str, source: str, task: str) -> bool:

@@ -9,17 +9,13 @@ from strop.release import registry, tracking
 from strop.release.follow.mlflow_prompts import prompt_name
 from strop.store import Connection, Row, Store
 
-# Where MLflow's prompt registry keeps a version's text.
-TEXT_TAG = "mlflow.prompt.text"
-
 
 def reword(store: Store, connection: Connection, name: str, change: Callable[[str], str]) -> int:
     """Change each version of a text asset, in every goal. The ledger keeps the hashes that were approved."""
     rows = connection.execute(
-        """select v.*, content, goals.name as goal, t.run_id as restored_run, prompt_version
+        """select v.*, content, goals.name as goal, t.run_id as restored_run
            from versions v join assets on assets.id = asset_id join goals on goals.id = goal_id
            join files on sha256 = v.files ->> 'text' left join tracked t using (asset_id, version)
-           left join prompt_versions using (asset_id, version)
            where assets.name = %s and kind = 'text' order by asset_id, version for no key update of v""",
         [name],
     ).fetchall()
@@ -42,6 +38,7 @@ def reword(store: Store, connection: Connection, name: str, change: Callable[[st
                and not exists (select from versions, jsonb_each_text(versions.files) where value = sha256)""",
             [row["files"]["text"]],
         )
+        connection.execute("delete from prompt_versions where asset_id = %s", [row["asset_id"]])
         _in_mlflow(store.changed(goal=row["goal"]), name, row, content)
     return count
 
@@ -54,5 +51,6 @@ def _in_mlflow(store: Store, name: str, row: Row, content: bytes) -> None:
             if tracking.found(client.get_run, run_id):
                 registry.upload(client, run_id, {"text": content})
         prompt = prompt_name(store.settings.goal, name, tracking.namespace(store))
-        if row["prompt_version"] and tracking.found(client.get_prompt_version, prompt, row["prompt_version"]):
-            client.set_prompt_version_tag(prompt, row["prompt_version"], TEXT_TAG, content.decode())
+        # MLflow keeps the text of a prompt's deleted version, so the whole prompt goes, to be published again.
+        if tracking.found(client.get_prompt, prompt):
+            client.delete_prompt(prompt)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from xml.sax.saxutils import escape
 
 from strop.behaviour import Result
-from strop.llm import ChatModel, Request
+from strop.llm import SEVERAL, ChatModel, Request, redact
 from strop.settings.agent import Family
 from strop_prompts import render
 
@@ -75,7 +75,9 @@ def _rules(writer: ChatModel, tag: str, earlier: list[str], results: list[Result
         ],
         most=MAX_RULES,
     )
-    reply = writer.complete(Request([{"role": "user", "content": prompt}], sample=sample))
+    reply = writer.complete(
+        Request([{"role": "user", "content": redact(prompt)}], sample=sample, about=SEVERAL)
+    )
     # A reply that was cut short may end in half a rule.
     lines = reply.text.splitlines()[: -1 if reply.finish == "length" else None]
     bullets = [found[1] for line in lines if (found := re.match(r"\s*(?:[-*•]|\d+[.)])\s+(.*\S)", line))]

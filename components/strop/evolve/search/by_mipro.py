@@ -14,7 +14,7 @@ from strop.behaviour import Case
 from strop.errors import ServiceError, StropError
 from strop.evolve.search.race import Search
 from strop.evolve.targets.target import WHOLE
-from strop.llm import dspy_lm
+from strop.llm import dspy_lm, redact
 
 MAX_CANDIDATES = 18
 
@@ -103,7 +103,9 @@ class _Program(dspy.Module):
 
 def _example(case: Case) -> Any:
     answer = " or ".join(case.validator.expected) or case.ground_truth or case.expected_behavior
-    return dspy.Example(id=case.id, task=case.prompt, answer=answer).with_inputs("task")
+    return dspy.Example(id=case.id, task=redact(case.prompt), answer=answer and redact(answer)).with_inputs(
+        "task"
+    )
 
 
 @contextmanager

@@ -19,7 +19,6 @@ create table conversations (
 );
 create index on conversations (goal_id, last_at, id);
 create index on conversations (end_user) where end_user <> '';
-create index on conversations (name) where name <> '';
 create index on conversations (follows) where follows is not null;
 create index on conversations (import_id) where import_id is not null;
 
