@@ -30,6 +30,7 @@ def main() -> None:
     parser.add_argument(
         "--sources", default="surface", help="features for `strop run`, such as embedding,surface"
     )
+    parser.add_argument("--resume", action="store_true", help="go on from a run that was stopped")
     arguments = parser.parse_args()
     results: dict[str, dict[str, Any]] = {}
 
@@ -38,18 +39,18 @@ def main() -> None:
         print_table([part, ""], [(name, _cell(value)) for name, value in found.items()])
 
     if "room" in arguments.only:
-        with _empty("room") as store:
+        with _home("room") as store:
             room = room_for_turns(store, turns=200, conversations=5, sentences=_real_sentences())
         report("bytes of 200 turns", {"text": room.text // 5, "stored": room.stored // 5})
     if "growth" in arguments.only:
-        with _empty("growth") as store:
-            for size, costs in growth(store, arguments.steps).items():
+        with _home("growth", arguments.resume) as store:
+            for size, costs in growth(store, arguments.steps):
                 report(f"CPU ms at {size:,} messages", costs)
     if "latency" in arguments.only:
-        with _empty("latency") as store:
+        with _home("latency") as store:
             report("ms that strop adds", asyncio.run(latency(store)))
     if "month" in arguments.only:
-        with _empty("month") as store:
+        with _home("month", arguments.resume) as store:
             report(f"{arguments.days} days", asyncio.run(month(store, arguments.days)))
     if "verdict" in arguments.only:
         with cached_store("conversations-month") as store:
@@ -58,8 +59,9 @@ def main() -> None:
 
 
 @contextmanager
-def _empty(name: str) -> Iterator[Store]:
-    shutil.rmtree(CACHE / f"conversations-{name}", ignore_errors=True)
+def _home(name: str, resume: bool = False) -> Iterator[Store]:
+    if not resume:
+        shutil.rmtree(CACHE / f"conversations-{name}", ignore_errors=True)
     with cached_store(f"conversations-{name}") as store:
         yield store
 

@@ -1,7 +1,8 @@
 """What logging, listing and deleting cost as the store grows to a million messages."""
 
+import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -19,16 +20,17 @@ ROUNDS = 5
 REQUESTS, PAGES, USERS, EXPIRED = 400, 10, 10, 150
 
 
-def growth(store: Store, steps: int) -> dict[int, dict[str, Estimate]]:
-    """CPU milliseconds for each job, by how many messages are stored. Each step has eight times the last one's."""
-    found = {}
+def growth(store: Store, steps: int) -> Iterator[tuple[int, dict[str, Estimate]]]:
+    """How many messages are stored, and the CPU milliseconds of each job. Each step has eight times as many."""
     forget(store, text="This loads the rules for secrets.")
     for step in range(steps):
-        fill(store, 7 * count_messages(store) or LOGGED)
-        size = count_messages(store)
-        rounds = [_round(store, 1 + step * ROUNDS + number) for number in range(ROUNDS)]
-        found[size] = {job: estimate([each[job] for each in rounds], bounds=None) for job in rounds[0]}
-    return found
+        if not (done := store.settings.home / f"step-{step}.json").exists():
+            fill(store, LOGGED * 8**step * 9 // 10 if step else LOGGED)
+            size = count_messages(store)
+            rounds = [_round(store, size + number) for number in range(ROUNDS)]
+            done.write_text(json.dumps([size, rounds]))
+        size, rounds = json.loads(done.read_text())
+        yield size, {job: estimate([each[job] for each in rounds], bounds=None) for job in rounds[0]}
 
 
 def _round(store: Store, seed: int) -> dict[str, float]:

@@ -5,11 +5,11 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
-from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from itertools import islice
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from aiohttp import web
@@ -25,15 +25,15 @@ from strop.store import Store, key
 from strop.web.credentials import access_token
 
 CALLERS = 4
+NOTING = threading.Lock()
 
 
-@dataclass
-class Sent:
-    """By response id: whose conversation it was, a key of all that was said, and any feedback."""
-
-    callers: dict[str, str] = field(default_factory=dict)
-    said: dict[str, int] = field(default_factory=dict)
-    feedback: dict[str, Json] = field(default_factory=dict)
+class Sent(NamedTuple):
+    id: str
+    conversation: str
+    said: int
+    """A key of the request's messages and the answer."""
+    feedback: Json | None
 
 
 class Client:
@@ -55,12 +55,19 @@ class Client:
 
 
 async def month(store: Store, days: int) -> dict[str, int]:
-    sent, coming = Sent(), list(traffic.conversations(days))
-    async with rigged(store, _assistant) as rig:
-        await asyncio.gather(
-            *(asyncio.to_thread(_call, rig, coming[i::CALLERS], sent) for i in range(CALLERS))
-        )
-    return _audit(store, sent)
+    """Each conversation is noted in a file as it ends, so a run that was stopped can go on."""
+    with (store.settings.home / "sent.jsonl").open("a+", buffering=1) as file:
+
+        def sent() -> dict[str, Sent]:
+            file.seek(0)
+            return {each[0]: Sent(*each) for line in file.readlines() for each in json.loads(line)}
+
+        done = {each.conversation for each in sent().values()}
+        if coming := [held for held in traffic.conversations(days) if held.id not in done]:
+            async with rigged(store, _assistant) as rig:
+                callers = (asyncio.to_thread(_call, rig, coming[i::CALLERS], file) for i in range(CALLERS))
+                await asyncio.gather(*callers)
+        return _audit(store, sent())
 
 
 async def latency(store: Store) -> dict[str, Any]:
@@ -90,44 +97,47 @@ def verdict(store: Store, sources: str) -> dict[str, Any]:
     return {"verdict": ran["verdict"], "against": evidence["against"], "lead": Estimate(**evidence["lead"])}
 
 
-def _call(rig: Rig, coming: list[traffic.Conversation], sent: Sent) -> None:
-    client, latest = Client(rig.url, rig.store), ""
+def _call(rig: Rig, coming: list[traffic.Conversation], file: IO[str]) -> None:
+    client, ids = Client(rig.url, rig.store), []
 
     def chat(request: Json) -> Json:
-        nonlocal latest
         reply = client.post(OPENAI.path, request)
-        latest, message = reply["id"], reply["choices"][0]["message"]
-        sent.callers[latest], sent.said[latest] = held.id, _key([*request["messages"], message])
-        return message
+        ids.append(reply["id"])
+        return reply["choices"][0]["message"]
 
     for held in coming:
+        sent = []
         for exchange in traffic.play(held, chat):
+            said = _key([*exchange.request["messages"], exchange.message])
+            sent.append(Sent(ids[-1], held.id, said, exchange.feedback))
             if exchange.feedback:
-                sent.feedback[latest] = exchange.feedback
-                client.post("/v1/feedback", {"response_id": latest} | exchange.feedback)
+                client.post("/v1/feedback", {"response_id": ids[-1]} | exchange.feedback)
+        with NOTING:
+            file.write(f"{json.dumps(sent)}\n")
 
 
-def _audit(store: Store, sent: Sent) -> dict[str, int]:
+def _audit(store: Store, sent: dict[str, Sent]) -> dict[str, int]:
     Journal(store).flush()
     whole = heard = 0
     callers: dict[int, set[str]] = {}
-    ids = iter(sent.said)
+    ids = iter(sent)
     while batch := list(islice(ids, 1000)):
         for response in logged(store, ids=batch):
-            whole += _key([*response.messages, response.answer]) == sent.said[response.id]
-            callers.setdefault(response.conversation, set()).add(sent.callers[response.id])
-            if given := sent.feedback.get(response.id):
-                wanted = (given["thumb"] == "up", given.get("comment", ""))
+            own = sent[response.id]
+            whole += _key([*response.messages, response.answer]) == own.said
+            callers.setdefault(response.conversation, set()).add(own.conversation)
+            if own.feedback:
+                wanted = (own.feedback["thumb"] == "up", own.feedback.get("comment", ""))
                 heard += [(each.outcome, each.comment) for each in response.feedback] == [wanted]
-    labels = extract(store)
+    labels, thumbs = extract(store), sum(bool(each.feedback) for each in sent.values())
     return {
-        "responses": len(sent.said),
-        "responses lost or changed": len(sent.said) - whole,
-        "conversations": len(set(sent.callers.values())),
+        "responses": len(sent),
+        "responses lost or changed": len(sent) - whole,
+        "conversations": len({each.conversation for each in sent.values()}),
         "conversations as stored": len(callers),
         "conversations that hold two": sum(len(each) > 1 for each in callers.values()),
-        "thumbs": len(sent.feedback),
-        "thumbs lost or changed": len(sent.feedback) - heard,
+        "thumbs": thumbs,
+        "thumbs lost or changed": thumbs - heard,
         "labels": len(labels),
         "groups of labels": labels["group_id"].nunique(),
     }
