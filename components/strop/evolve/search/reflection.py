@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from strop.behaviour import Case
-from strop.conversations import clipped, redact
+from strop.conversations import clipped
 from strop.evolve.search.constraints import Breach, Constraints
 from strop.evolve.search.proposals import Rewrite, Rewrites, Rule, proposed
 from strop.evolve.search.rollouts import Rollout
 from strop.evolve.targets.target import WHOLE, Parts
-from strop.llm import ChatModel, Request, in_structure
+from strop.llm import SEVERAL, ChatModel, Request, in_structure, redact
 from strop.store import key
 from strop_prompts import render
 
@@ -35,7 +35,11 @@ def reflect(
     rule = bool(target.takes_rules and number % REWRITE_EVERY)
     rule = rule and target.size(parts[WHOLE]) + RULE_ROOM <= room[WHOLE]
     examples = [
-        {"task": _task(case), "answer": clipped(found.answer, SHOWN), "feedback": _feedback(case, found)}
+        {
+            "task": _task(case),
+            "answer": clipped(redact(found.answer), SHOWN),
+            "feedback": redact(_feedback(case, found)),
+        }
         for case, found in tried
     ]
     prompt = render(
@@ -52,7 +56,7 @@ def reflect(
         settings.evolve.reflection_tokens or settings.chat.max_tokens + sum(map(len, parts.values())) // 3
     )
     sample = key(settings.evolve.seed, number) % 2**31
-    request = Request([{"role": "user", "content": prompt}], longest, sample=sample, about=tried[0][0].prompt)
+    request = Request([{"role": "user", "content": prompt}], longest, sample=sample, about=SEVERAL)
     shape = Rule if rule else Rewrite if list(parts) == [WHOLE] else Rewrites
     return proposed(parts, model.complete(in_structure(request, shape)), rule)
 
@@ -68,4 +72,4 @@ def _feedback(case: Case, found: Rollout) -> str:
 
 def _task(case: Case) -> str:
     """Of a long request the end, which holds the question and what came just before it."""
-    return clipped(redact(case.text)[-SHOWN:] if case.messages else case.prompt, SHOWN)
+    return clipped(redact(case.text)[-SHOWN:] if case.messages else redact(case.prompt), SHOWN)
