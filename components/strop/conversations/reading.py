@@ -36,6 +36,7 @@ def logged(
     seed: int = 0,
     per_group: int | None = None,
     ids: Sequence[str] | None = None,
+    unasked: bool = False,
 ) -> list[Logged]:
     """The goal's responses, newest first. With `sample` they are in an order drawn by `seed`, which later ones keep."""
     given = {"split": split, "since": since, "until": until, "ids": None if ids is None else list(ids)}
@@ -46,6 +47,10 @@ def logged(
         "ids": "r.id = any(%(ids)s)",
     }
     where = [tests[name] for name, value in given.items() if value is not None]
+    if unasked:
+        # Nothing has been labelled or made on their question.
+        made = "select from prompts p where p.goal_id = r.goal_id and p.group_id = r.group_id"
+        where.append(f"split is not null and not exists ({made})")
     if feedback:
         exists = "not exists" if feedback == "none" else "exists"
         where.append(

@@ -44,6 +44,10 @@ class SharpenSettings(Section):
     """Also store every prompt that was sent."""
     skip_if_completed: bool = True
     """Return the stored result for a prompt already sharpened in the same way."""
+    logged_pairs: int = Field(200, ge=1)
+    """`strop learn` stops asking logged requests again once it has made this many pairs."""
+    logged_requests: int = Field(1000, ge=1)
+    """The most logged requests that one `strop learn` asks again."""
     most_samples: int = Field(8, ge=2, le=64)
     """The largest N that `strop tune` tries."""
     token_share: float = Field(0.35, gt=0, le=1)

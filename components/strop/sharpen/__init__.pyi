@@ -3,6 +3,10 @@ from .callers import CallerTask as CallerTask
 from .callers import stored_checks as stored_checks
 from .candidates import Candidate as Candidate
 from .candidates import candidate_of as candidate_of
+from .logs import askable as askable
+from .logs import label_logs as label_logs
+from .logs import second_answer as second_answer
+from .logs import unasked as unasked
 from .models import Models as Models
 from .models import traced as traced
 from .policy import Policy as Policy

@@ -13,6 +13,7 @@ COMMANDS = {
     "Learn from labels": {
         "demo": ("demo:demo", "Run the whole loop on the bundled sample."),
         "import": ("labels:import_", "Store pairs, rated outputs or candidate sets."),
+        "learn": ("learn:learn", "Label logs with a scorer or a judge, and train."),
         "run": ("reward:run", "Extract, validate, train, evaluate and gate a reward model."),
         "evaluate": ("reward:evaluate", "Measure a reward model on a labelled file."),
         "score": ("reward:score", "Score rows of prompt and output."),
@@ -31,7 +32,7 @@ COMMANDS = {
         "evolve": ("evolve:evolve", "Evolve a skill, tool description or prompt."),
     },
     "Decide": {
-        "status": ("release:status", "Show champions and pending proposals."),
+        "status": ("release:status", "Show what there is, and the best next step."),
         "history": ("release:history", "Show the ledger."),
         "approve": ("release:approve", "Promote a proposal."),
         "reject": ("release:reject", "Turn a proposal down."),

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from strop.errors import InputError
-from strop.sharpen import read_tasks, stored_tasks, traced
+from strop.sharpen import Task, read_tasks, stored_tasks, traced, unasked
 from strop_flows.cli.terminal import (
     DEFAULTS,
     Flag,
@@ -31,7 +31,7 @@ def bootstrap(
     """Turn bare prompts into pairs.
 
     Args:
-        file: Rows of prompt, and perhaps checks. Without it, the stored prompts that have under two outputs.
+        file: Rows of prompt, and perhaps checks. Without it, stored prompts with under two outputs, and logs.
         samples: Answers to each prompt; 4 unless set.
         tournament: Sample nothing; have the judge give the stored outputs Elo ratings.
         agent: Only the stored prompts of this agent.
@@ -52,6 +52,9 @@ def bootstrap(
         tasks = tasks or [
             task for task in stored_tasks(store, agent=agent) if (len(task.outputs) > 1) == tournament
         ]
+        if not (file or tournament):
+            logs = [r for r in unasked(store, limit) if agent in (None, r.agent)]
+            tasks += [Task(r.prompt, outputs=(r.output.text,)) for r in logs]
         if not tasks:
             wanted = "two or more outputs" if tournament else "fewer than two outputs"
             raise InputError(f"No stored prompt has {wanted}. Give prompts with `strop bootstrap FILE`.")
