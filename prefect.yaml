@@ -11,6 +11,18 @@ deployments:
     work_pool: { name: strop }
     schedules: [{ cron: "0 3 * * *" }]
 
+  - name: labelling
+    description: Label new logged requests and train, if scorer.by or chat.judge_model is set.
+    entrypoint: strop_flows.learning.labelling_flow
+    work_pool: { name: strop }
+    schedules: [{ cron: "0 1 * * *" }]
+
+  - name: online
+    description: Score new labels, train a challenger on them, and propose it once it is surely ahead.
+    entrypoint: strop_flows.online.online_flow
+    work_pool: { name: strop }
+    schedules: [{ cron: "47 * * * *" }]
+
   - name: hourly
     description: Check every champion against new labels, and roll back one that is worse.
     entrypoint: strop_flows.monitor.monitor_flow

@@ -1,5 +1,7 @@
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 import mlflow
 import pandas as pd
@@ -8,7 +10,7 @@ from prefect.client.orchestration import get_client
 
 from strop.conversations.records import Output, Prompt, Record
 from strop.conversations.saving import save
-from strop.release import assets, tracking
+from strop.release import assets, gate, ledger, tracking
 from strop_flows import reward
 from strop_flows.orchestration import orchestrated
 from tests.reward.toy import toy_example, toy_records
@@ -115,3 +117,13 @@ def test_the_stages_run_alone_and_a_scheduled_run_skips_what_they_did(store):
         assert reward.reward_flow(scheduled=True).note == "The snapshot is unchanged."
         save(store, toy_records(10, start=200))
         assert "not grown enough" in reward.reward_flow(scheduled=True).note
+
+
+def test_overlapping_and_repeated_runs_on_the_same_labels_are_one_attempt_and_one_proposal(store):
+    save(store, toy_records())
+    with orchestrated(store.settings), ThreadPoolExecutor(2) as pool:
+        runs = [pool.submit(copy_context().run, reward.reward_flow, scheduled=True) for _ in range(2)]
+        assert sorted(run.result().attempt is None for run in runs) == [False, True]
+        again = reward.reward_flow().attempt
+    assert (again.repeated, again.proposal, len(ledger.pending(store))) == (True, 1, 1)
+    assert gate.next_alpha(store, "reward") == pytest.approx(0.05 / 6)

@@ -26,7 +26,7 @@ def test_a_small_lead_is_inconclusive_and_says_how_much_more_would_settle_it():
 
 def test_a_few_unanimous_examples_need_only_a_few_more():
     def verdict(count, alpha):
-        return judge(Evidence([1] * count, [0] * count, range(count)), alpha, later=0.05 / 6)
+        return judge(Evidence([1] * count, [0] * count, range(count)), alpha, later=[0.05 / 6])
 
     assert verdict(4, 0.025).more_needed == 6
     assert [verdict(count, 0.05 / 6).outcome for count in (9, 10)] == ["inconclusive", "better"]

@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.gate.homes import table
 from strop.conversations.records import Output, Prompt, Record
 from strop.conversations.saving import save
 from strop.labels import extract, validate
-from strop.release import assets, gate, ledger
+from strop.release import assets, gate, judge, ledger
+from strop.reward.measure import contest
 from strop.reward.train import folds
 from tests.reward.toy import QUICK, toy_example, toy_records, train_attempt, train_champion
 
@@ -106,3 +108,28 @@ def test_knowing_how_often_people_say_yes_earns_nothing(quick):
     ]
     save(quick, thumbs)
     assert train_attempt(quick).proposal is None
+
+
+def test_a_judge_that_takes_sides_where_people_see_a_tie_earns_a_model_nothing():
+    rng, count = np.random.default_rng(0), 3000
+    close, right, seen = rng.random(count) < 0.5, rng.random(count) < 0.5, np.arange(count) < 400
+    judged = np.where(close, 1, right)
+    labels = table(
+        rng,
+        np.where(seen & close, 0.5, judged),
+        second=1,
+        origin=np.where(seen, "people", "judge"),
+    )
+    scored = labels.assign(fold=0, candidate=1.0, incumbent=0.0, judged=judged.astype(float))
+    found = contest.weigh(scored, labels, "version 1", 0.025)
+    assert (found.verified, found.lead(0.025).low < 0 < found.lead(0.025).high < 0.1) == (True, True)
+
+
+def test_an_outvoted_crowd_that_only_looks_worse_off_is_heard_first():
+    raters = ["owner"] * 300 + [f"caller {n}" for n in range(20)]
+    labels = table(np.random.default_rng(0), np.ones(320), second=1, rater=raters)
+    for agreeing, outcome in [(7, "inconclusive"), (13, "better")]:
+        leads = np.where(np.arange(320) < 300 + agreeing, 1.0, -1.0)
+        scored = labels.assign(fold=0, candidate=leads, incumbent=0.0, judged=np.nan)
+        verdict = judge(contest.weigh(scored, labels, "version 1", 0.025))
+        assert (verdict.outcome, "besides the busiest" in verdict.advice) == (outcome, outcome != "better")

@@ -10,6 +10,8 @@ from strop.release import assets, gate, ledger, tracking
 from strop.release.statistics import wealth_since_change
 from strop.reward import stored_model
 from strop.reward.online.learning import look
+from strop_flows.online import online_flow
+from strop_flows.orchestration import orchestrated
 from tests.reward.toy import QUICK, toy_example, toy_records, train_attempt, train_champion
 
 
@@ -73,6 +75,18 @@ def test_a_flood_from_one_rater_does_not_turn_the_challenger_against_a_quiet_cro
     found = look(store)
     assert (found.attempt, found.evidence > found.threshold) == (None, True)
     assert "the raters besides the busiest fell" in found.note
+    save(store, [replace(r, preferred="b", rater="loud") for r in toy_records(10, start=2000)])
+    assert "held back until there are more labels" in look(store).note
+
+
+def test_the_hourly_flow_and_the_command_score_each_new_label_once(store, strop, prefect_server):
+    train_champion(store)
+    save(store, changed_taste(5, 1000))
+    with orchestrated(store.settings):
+        assert online_flow()["default"].new_labels == 5
+    save(store, changed_taste(3, 2000))
+    assert [strop("run", "--online", "--json").json["new_labels"] for _ in range(2)] == [3, 0]
+    assert "A challenger has been tested on 8 new labels" in strop("status").out
 
 
 def test_a_gain_is_found_after_a_long_time_without_one_and_luck_rarely_is():

@@ -7,6 +7,7 @@ from .holdings import preview as preview
 from .importing import import_sources as import_sources
 from .importing import is_database as is_database
 from .origins import teachers as teachers
+from .slices import outvoted_slices as outvoted_slices
 from .slices import served_slices as served_slices
 from .slices import source_slices as source_slices
 from .snapshots import Snapshot as Snapshot

@@ -1,6 +1,7 @@
 """How much more evidence would settle a comparison, in the user's own units."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,19 @@ class Supply:
     per_example: float = 1.0
     per_day: float = 0.0
     """How many have lately arrived in a day; 0 if that is not known."""
+    first_wait: float = 0.0
+    """How many more bring the first of a schedule's further attempts; 0 if there is no schedule."""
+    growth: float = 0.0
+    """By what share each of the schedule's waits is longer than the one before."""
+
+    def attempts(self, examples: np.ndarray) -> np.ndarray:
+        """How many attempts the schedule makes before there are this many more examples."""
+        if not (self.first_wait and self.growth):
+            return np.zeros(len(examples), int)
+        waits = np.log1p(examples * self.per_example / self.first_wait * self.growth) / math.log1p(
+            self.growth
+        )
+        return np.maximum(np.ceil(waits) - 1, 0).astype(int)
 
     def days(self, count: int) -> int | None:
         return math.ceil(count / self.per_day) if self.per_day else None
@@ -35,10 +49,12 @@ def pace(per_day: float) -> str:
     return f"{per_day:,.0f}" if per_day >= 3 else f"{per_day:.2g}"
 
 
-def more_examples(lead: Estimate, margin: float, alpha: float, later: float) -> int | None:
-    """With how many more examples an interval at `later` would, as likely as not, clear -`margin`.
+def more_examples(
+    lead: Estimate, margin: float, alpha: float, later: Sequence[float] = (), supply: Supply | None = None
+) -> int | None:
+    """With how many more examples the interval would, as likely as not, clear -`margin`.
 
-    `lead` was made at `alpha`. None says that there is no gain to confirm.
+    `lead` was made at `alpha`, and `later` attempts get less. None says that there is no gain to confirm.
     """
     from scipy.special import ndtr, ndtri, stdtrit
 
@@ -53,8 +69,10 @@ def more_examples(lead: Estimate, margin: float, alpha: float, later: float) -> 
     # What the two imagined groups add to the variance does not grow with the sample.
     variance = max((error * count) ** 2 - 2, 0) / count
     sizes = np.unique(np.geomspace(max(count + 1, MIN_GROUPS), FARTHEST * count, 400).round())
-    clear = stdtrit(sizes - 1, 1 - later) * np.sqrt(variance * sizes + 2) / sizes < gain
-    return math.ceil((sizes[clear][0] - count) * lead.n / count) if clear.any() else None
+    more = (sizes - count) * lead.n / count
+    levels = np.take(later or [alpha], (supply or Supply()).attempts(more), mode="clip")
+    clear = stdtrit(sizes - 1, 1 - levels) * np.sqrt(variance * sizes + 2) / sizes < gain
+    return math.ceil(more[clear][0]) if clear.any() else None
 
 
 def rounded(count: float) -> int:

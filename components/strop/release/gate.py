@@ -1,14 +1,15 @@
 """The one gate: judge a version against the champion, within an error budget, and open a proposal."""
 
-import math
 from dataclasses import dataclass, replace
 
 from psycopg.types.json import Jsonb
 
 from strop.release import assets, changed, ledger, outcomes
 from strop.release.assets import Version
-from strop.release.verdict import Constraint, Evidence, Verdict, allowance, judge
+from strop.release.verdict import Constraint, Evidence, Verdict, allowance, judge, judge_attempt
 from strop.store import Connection, Row, Store
+
+TEST = "id, alpha, run_id, labels, wealth, held_at"
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,12 @@ class RunningTest:
     id: int
     alpha: float
     run_id: str | None
+    """The MLflow run that has its curve."""
+    labels: int
+    wealth: float
+    """Its evidence for the challenger, who is surely ahead at 1 / `alpha`."""
+    held_at: int
+    """How many labels it had when a constraint last held the challenger back."""
 
 
 def submit(store: Store, version: Version, compared_with: int | None, evidence: Evidence) -> Attempt:
@@ -41,7 +48,7 @@ def submit(store: Store, version: Version, compared_with: int | None, evidence: 
         evidence = replace(evidence, constraints=tuple(constraints))
         number, budget = _number(connection, asset["id"], compared_with), store.settings.gate.error_budget
         if evidence.wealth is None:
-            verdict = judge(evidence, allowance(budget, number), allowance(budget, number + 1))
+            verdict = judge_attempt(evidence, budget, number)
         else:
             verdict = judge(evidence, _close_test(connection, asset["id"], compared_with))
         spends = evidence.wealth is None and not evidence.screened_out
@@ -108,34 +115,28 @@ def next_alpha(store: Store, name: str) -> float:
 
 def due(store: Store, name: str, test_size: int) -> bool:
     """Whether the test set has grown enough, since the last attempt, for a scheduled run to spend more error."""
-    return test_size >= next_size(store, name)
-
-
-def next_size(store: Store, name: str, kind: str = "", had: int = 0) -> int:
-    """The test set's size at which an attempt is next due: past `had`, and past every attempt on this champion.
-
-    `kind` names one of the counts that the attempts noted as `counted`.
-    """
-    sql = """select max(coalesce(verdict -> 'notes' -> 'counted' ->> %s, verdict -> 'lead' ->> 'n')::int) as size
-             from attempts join assets on assets.id = asset_id
+    sql = """select max((verdict -> 'lead' ->> 'n')::int) as size from attempts join assets on assets.id = asset_id
              where asset_id = %s and attempts.champion is not distinct from assets.champion and spent"""
-    size = store.query(sql, [kind, assets.asset_id(store, name)])[0]["size"]
-    return math.ceil(max(size or 0, had) * (1 + store.settings.gate.growth))
+    size = store.query(sql, [assets.asset_id(store, name)])[0]["size"]
+    return test_size >= (size or 0) * (1 + store.settings.gate.growth)
+
+
+def open_test(store: Store, name: str, champion: int) -> RunningTest | None:
+    sql = f"select {TEST} from running_tests where asset_id = %s and champion = %s and not closed"
+    return next(
+        (RunningTest(**row) for row in store.query(sql, [assets.asset_id(store, name), champion])), None
+    )
 
 
 def running_test(store: Store, name: str, champion: int) -> RunningTest:
     """The always-valid test against this champion. Opening one sets aside the next attempt's share of error."""
+    if found := open_test(store, name, champion):
+        return found
     with store.transaction() as connection:
         asset = ledger.lock_asset(store, connection, name)
         alpha = allowance(store.settings.gate.error_budget, _number(connection, asset["id"], champion))
-        sql = (
-            "select id, alpha, run_id from running_tests where asset_id = %s and champion = %s and not closed"
-        )
-        row = connection.execute(sql, [asset["id"], champion]).fetchone()
-        if row is None:
-            sql = """insert into running_tests (asset_id, champion, alpha) values (%s, %s, %s)
-                     returning id, alpha, run_id"""
-            (row,) = connection.execute(sql, [asset["id"], champion, alpha])
+        sql = f"insert into running_tests (asset_id, champion, alpha) values (%s, %s, %s) returning {TEST}"
+        (row,) = connection.execute(sql, [asset["id"], champion, alpha])
     return RunningTest(**row)
 
 
@@ -145,8 +146,12 @@ def running_tests(store: Store, name: str, champion: int) -> list[int]:
     return [row["id"] for row in store.query(sql, [assets.asset_id(store, name), champion])]
 
 
-def chart_in(store: Store, test: RunningTest, run_id: str) -> None:
-    store.query("update running_tests set run_id = %s where id = %s", [run_id, test.id])
+def update_test(store: Store, test: RunningTest) -> None:
+    store.query(
+        """update running_tests set run_id = %(run_id)s, labels = %(labels)s, wealth = %(wealth)s,
+                  held_at = %(held_at)s where id = %(id)s""",
+        vars(test),
+    )
 
 
 def _number(connection: Connection, asset_id: int, champion: int | None) -> int:

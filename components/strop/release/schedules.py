@@ -7,7 +7,11 @@ from psycopg.types.json import Jsonb
 from strop.store import Store
 
 # How long each may go without finishing: its period, and room for one missed or slow run.
-PATIENCE = {"monitor": timedelta(hours=3), "retraining": timedelta(hours=50)}
+PATIENCE = {
+    "monitor": timedelta(hours=3),
+    "online learning": timedelta(hours=50),
+    "retraining": timedelta(hours=50),
+}
 
 
 def expect(store: Store) -> None:

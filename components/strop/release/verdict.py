@@ -12,6 +12,7 @@ from strop.release.statistics import Estimate, corrected, estimate
 
 Outcome = Literal["better", "worse", "inconclusive"]
 FORECAST = "; about "
+FORESEEN = 30
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ class Evidence:
     """A judge's view of each example's lead, or NaN. The two sides' scores are then NaN where only it looked."""
     inflation: float = 1.0
     """Multiplies the variance, where examples also trained the models that scored the others."""
-    chances: int = 1
-    """How many tests this evidence was picked from. They share the attempt's error."""
+    chances: float = 1
+    """Where it was picked from several tests, it gets one part in this many of the attempt's error."""
     wealth: float | None = None
     """An always-valid test's evidence for the candidate. Where there is one, it decides, and the interval does not."""
     level: float | None = None
@@ -97,9 +98,15 @@ def allowance(error_budget: float, attempt: int) -> float:
     return error_budget / (attempt * (attempt + 1))
 
 
-def judge(evidence: Evidence, alpha: float = 0.025, later: float | None = None) -> Verdict:
-    """`later` is the error that the next attempt may spend, which the forecast allows for."""
-    alpha, later = alpha / evidence.chances, (later or alpha) / evidence.chances
+def judge_attempt(evidence: Evidence, error_budget: float, attempt: int) -> Verdict:
+    """At this attempt's share of the error, with a forecast that allows for the smaller shares to come."""
+    alpha, *later = (allowance(error_budget, number) for number in range(attempt, attempt + FORESEEN))
+    return judge(evidence, alpha, later)
+
+
+def judge(evidence: Evidence, alpha: float = 0.025, later: Sequence[float] = ()) -> Verdict:
+    """`later` is the error that each of the next attempts may spend."""
+    alpha, later = alpha / evidence.chances, [share / evidence.chances for share in later or [alpha]]
     level = min(alpha, evidence.level or alpha)
     lead = evidence.lead(level)
     failed = [c for c in evidence.constraints if c.passed is False]
@@ -113,7 +120,7 @@ def judge(evidence: Evidence, alpha: float = 0.025, later: float | None = None) 
     elif failed:
         outcome, why = "worse", f"it fails “{failed[0].name}”: {failed[0].detail}"
     elif lead.groups < MIN_GROUPS or not ahead:
-        more = more_examples(lead, evidence.margin, level, later)
+        more = more_examples(lead, evidence.margin, level, later, evidence.supply)
         why = "it is too early to tell" if more else f"it shows no gain over {evidence.against} so far"
     elif unsettled:
         more, why = 0, f"“{unsettled[0].name}” is unsettled: {unsettled[0].detail}"

@@ -21,11 +21,15 @@ class Growth:
 
     def missing(self, origin: str, settings: Settings) -> int:
         """How many more labels of this origin make a scheduled run try again."""
-        enough = settings.gate.growth * max(self.had.get(origin, 0), settings.validation.min_labels)
-        return max(max(math.ceil(enough), 1) - self.new[origin], 0)
+        return max(wait_after(self.had.get(origin, 0), settings) - self.new[origin], 0)
 
     def due(self, settings: Settings) -> bool:
         return not self.had or any(not self.missing(origin, settings) for origin in self.new)
+
+
+def wait_after(labels: int, settings: Settings) -> int:
+    """After an attempt on this many labels, how many more the schedule waits for."""
+    return max(math.ceil(settings.gate.growth * max(labels, settings.validation.min_labels)), 1)
 
 
 def stored(store: Store) -> dict[str, int]:

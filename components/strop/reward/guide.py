@@ -12,6 +12,7 @@ from strop.release import (
     Supply,
     assets,
     estimate,
+    gate,
     history,
     ledger,
     rounded,
@@ -53,6 +54,8 @@ class Outlook:
     """From people and checks."""
     agreement: dict[str, Estimate]
     """How often `checks` and the `judge` prefer the answer that a person preferred, where both have said."""
+    challenger: gate.RunningTest | None
+    """The online test against the reward model in use, once a new label has opened it."""
     wait: Wait
     step: Step
 
@@ -67,7 +70,9 @@ def outlook(store: Store) -> Outlook:
     wait = _wait(store, labels, rate)
     unchecked = bool(labels["judge"]) and getattr(agreement.get("judge"), "groups", 0) < FEWEST_TO_CORRECT
     step = _step(store, wait, conversations, labels, unchecked)
-    return Outlook(conversations, labels, rate, agreement, wait, step)
+    champion = assets.champions(store).get(REWARD.name)
+    test = None if champion is None else gate.open_test(store, REWARD.name, champion)
+    return Outlook(conversations, labels, rate, agreement, test, wait, step)
 
 
 def _wait(store: Store, labels: dict[str, int], rate: float) -> Wait:

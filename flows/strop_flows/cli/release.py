@@ -33,6 +33,11 @@ def status(*, options: Options = DEFAULTS) -> None:
         console.print(trial.sentence())
         if not trial.ended and trial.ends <= datetime.now(UTC):
             console.print("That trial is over. `strop monitor` takes its last look.")
+    if test := found.challenger:
+        console.print(
+            f"A challenger has been tested on {test.labels:,} new labels. "
+            f"The evidence for it is {test.wealth:.3g}, and {1 / test.alpha:.3g} would open a proposal."
+        )
     for proposal in proposals:
         console.print(f"Proposal {proposal.id}. {wording.sentence(proposal)}")
     if not any(proposal.kind == "reward" for proposal in proposals):

@@ -5,15 +5,19 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import strop.reward
+from strop.errors import InputError
 from strop.release import Estimate
 from strop.reward import required_model
 from strop_flows.cli.labels import OWN_LAYOUT, LayoutOptions
 from strop_flows.cli.terminal import (
     DEFAULTS,
+    Flag,
     Options,
     attempt_fields,
     console,
     given,
+    print_attempt,
     print_decision,
     print_json,
     print_table,
@@ -47,6 +51,7 @@ def run(
     limit: int | None = None,
     start_from: str | None = None,
     by: str | None = None,
+    online: Flag = False,
     options: Options = DEFAULTS,
 ) -> None:
     """Extract, validate, train, evaluate and gate a reward model.
@@ -57,7 +62,14 @@ def run(
         limit: Use at most this many labels.
         start_from: Another goal, whose champion to start from.
         by: Your own scorer, such as FILE.py:FUNCTION. It grades the new model's picks at the gate.
+        online: Take one step of online learning, as `strop up` does every hour, in place of training afresh.
     """
+    if online:
+        if preset or agent or limit or start_from or by:
+            raise InputError(
+                "--online builds on the reward model in use, so it takes no other choice but --goal."
+            )
+        return _look(options)
     changes = {
         "features": given(preset=preset),
         "extract": given(agent=agent, limit=limit),
@@ -75,6 +87,23 @@ def run(
             attempt_fields(outcome.attempt) | {"labels": outcome.labels, "advice": outcome.note}
         )
     print_outcome(outcome)
+
+
+def _look(options: Options) -> None:
+    with options.store() as store:
+        found = strop.reward.look(store)
+    if options.json:
+        progress = {"new_labels": found.new_labels, "wealth": found.evidence, "threshold": found.threshold}
+        return print_json(attempt_fields(found.attempt) | progress | {"advice": found.note})
+    if found.attempt:
+        return print_attempt(found.attempt)
+    console.print(found.note)
+    if found.threshold:
+        console.print(
+            f"After {found.new_labels:,} new labels the evidence for it is {found.evidence:.3g}, "
+            f"and {found.threshold:.3g} decides.",
+            style="dim",
+        )
 
 
 def print_outcome(outcome: "RewardRun") -> None:

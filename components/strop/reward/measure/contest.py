@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from strop.labels import Labels, served_slices, source_slices
-from strop.release import MIN_GROUPS, Change, Constraint, Evidence, judge, more_examples, none_worse
+from strop.labels import Labels, outvoted_slices, served_slices, source_slices
+from strop.release import MIN_GROUPS, Change, Constraint, Evidence, estimate, judge, more_examples, none_worse
 from strop.reward.measure import metrics
 from strop.reward.train import folds
 
@@ -16,6 +17,10 @@ LENGTH_MARGIN = 0.03
 CONSTRAINT_ERROR = 0.025
 # Beside pairs, a few rare thumbs down must not weigh so much that they drown the rest.
 LEAST_CONTRAST = 0.16
+OUTVOTED_MARGIN, OUTVOTED_ERROR = 0.05, 0.16
+"""Those who are outvoted must be within this margin of where they were, by one standard error."""
+TRUSTED_SHARE, TRUSTED_GROUPS = 0.8, 100
+"""With this many groups, a test keeps this share of the error from the less trusted ones after it."""
 
 
 def ranking(leads: np.ndarray, labels: Labels) -> np.ndarray:
@@ -26,7 +31,8 @@ def ranking(leads: np.ndarray, labels: Labels) -> np.ndarray:
     """
     scores = 0.5 + 0.5 * np.sign(leads) * np.sign(labels["target"].to_numpy() - 0.5)
     if (thumb := labels.is_thumb).any():
-        peers = labels.groupby(["agent", "origin", "fold"]).ngroup().to_numpy()
+        codes = [pd.factorize(labels[name])[0] for name in ("agent", "origin", "fold")]
+        peers = np.ravel_multi_index(codes, [code.max() + 1 for code in codes])
         least = 0 if thumb.all() else LEAST_CONTRAST
         scores[thumb] = ranked_thumbs(leads[thumb], labels["target"].to_numpy()[thumb], peers[thumb], least)
     return scores
@@ -43,43 +49,55 @@ def ranked_thumbs(leads: np.ndarray, target: np.ndarray, peers: np.ndarray, leas
 
 
 def weigh(scored: Labels, trained_on: Labels, champion: str | None, alpha: float) -> Evidence:
-    """`scored` has each label's `fold`, and its lead by the `candidate` and by the `incumbent`.
+    """`scored` has each label's `fold`, its lead by the `candidate` and by the `incumbent`, and `judged`.
 
-    People and checks decide, helped by the judge's verdict on the same pairs where `judged` has it. While they
-    are too few to tell, a judge's labels can show a gain, which is then unverified.
+    People's labels are asked first, so that no number of a program's can drown them. While they cannot tell,
+    the labels of checks join them. After that a judge's labels can show a gain, which is then unverified.
     """
-    by_judge = (scored["origin"] == "judge").to_numpy()
-    independent, judged = scored[~by_judge], scored[by_judge]
-    if judged.empty or (judged["group_id"].nunique() < MIN_GROUPS and len(independent)):
-        return _evidence(independent, trained_on, champion)
-    unverified = replace(_evidence(judged, trained_on, champion), verified=False)
-    if independent["group_id"].nunique() < MIN_GROUPS:
-        return unverified
-    direct = replace(
-        _evidence(independent, trained_on, champion, judged[judged["judged"].notna()]), chances=2
-    )
-    unverified = replace(unverified, chances=2)
-    claimed, found = judge(unverified, alpha), direct.lead(CONSTRAINT_ERROR)
-    # The judge's word stands only while people's labels leave room for half the gain that it claims.
-    if (
-        claimed.outcome != "better"
-        or found.high < claimed.lead.mean / 2
-        or judge(direct, alpha).outcome != "inconclusive"
-    ):
-        return direct
-    return replace(
-        unverified, notes={"lead by people and checks": f"{found.percent(signed=True)} points, n={found.n}"}
-    )
+    origin, decided = scored["origin"].to_numpy(), ~scored.is_tie
+    by_judge = origin == "judge"
+    tiers = _tiers(scored, [decided & rows for rows in (origin == "people", ~by_judge, by_judge)])
+    tests = [
+        replace(_evidence(scored, rows, trained_on, champion), chances=1 / share) for rows, share in tiers
+    ]
+    if len(tests) == 1:
+        return tests[0]
+    verdicts = [judge(test, alpha) for test in tests]
+    for test, verdict in zip(tests, verdicts, strict=True):
+        if test.verified and verdict.outcome != "inconclusive":
+            return test
+    if not tests[-1].verified:
+        found = tests[-2].lead(CONSTRAINT_ERROR)
+        tests[-1].notes["lead by people and checks"] = f"{found.percent(signed=True)} points, n={found.n}"
+        # The judge's word stands only while the others' labels leave room for half the gain that it claims.
+        if verdicts[-1].outcome == "better" and found.high >= verdicts[-1].lead.mean / 2:
+            return tests[-1]
+    nearest = [
+        (verdict.more_needed or np.inf, place) for place, verdict in enumerate(verdicts) if verdict.verified
+    ]
+    return tests[min(nearest)[1]]
 
 
-def nobody_worse_off(gaps: np.ndarray, labels: Labels, slices: Mapping[str, np.ndarray]) -> Constraint:
+def nobody_worse_off(
+    gaps: np.ndarray, labels: Labels, slices: Mapping[str, np.ndarray], outvoted: Mapping[str, np.ndarray]
+) -> Constraint:
+    """It fails if a slice is clearly worse. The outvoted are too few for that, so it waits while they may be."""
     groups = labels["group_id"].to_numpy()
     changes = [
         Change(gap, group, name)
         for name, rows in slices.items()
         for gap, group in zip(gaps[rows].tolist(), groups[rows].tolist(), strict=True)
     ]
-    return none_worse(changes, of="agent, source or crowd of raters")
+    found = none_worse(changes, of="agent, source or crowd of raters")
+    for name, rows in outvoted.items():
+        lead = estimate(gaps[rows], groups[rows], OUTVOTED_ERROR, (-1, 1))
+        if found.passed and lead.groups >= MIN_GROUPS and lead.low <= -OUTVOTED_MARGIN:
+            detail = (
+                f"{name} may be worse off ({100 * lead.mean:+.0f} points, n={lead.n}), and need more labels"
+            )
+            more = more_examples(lead, OUTVOTED_MARGIN, OUTVOTED_ERROR)
+            return replace(found, passed=None, detail=detail, more_needed=more and more * len(gaps) // lead.n)
+    return found
 
 
 def gaps(scored: Labels) -> np.ndarray:
@@ -92,33 +110,64 @@ def _places(values: np.ndarray) -> np.ndarray:
     return (ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / (2 * len(values)) - 0.5
 
 
-def _evidence(
-    scored: Labels, trained_on: Labels, champion: str | None, judge_only: Labels | None = None
-) -> Evidence:
+def _tiers(scored: Labels, tiers: list[np.ndarray]) -> list[tuple[np.ndarray, float]]:
+    """The rows of each test that is worth making, and its share of the error. Only counts decide that."""
+    groups = scored["group_id"].to_numpy()
+    people, independent, judged = tiers
+
+    def size(rows: np.ndarray) -> int:
+        return len(np.unique(groups[rows]))
+
+    apart = min(size(people), size(independent & ~people)) >= MIN_GROUPS
+    kept = [people] * apart + [rows for rows in (independent, judged) if size(rows) >= MIN_GROUPS]
+    found, left = [], 1.0
+    for rows, following in pairwise(kept):
+        own = size(rows)
+        share = max(own / (own + size(following)), TRUSTED_SHARE * min(1, own / TRUSTED_GROUPS))
+        found.append((rows, left * share))
+        left *= 1 - share
+    return [*found, (kept[-1] if kept else independent if independent.any() else judged, left)]
+
+
+def _evidence(every: Labels, rows: np.ndarray, trained_on: Labels, champion: str | None) -> Evidence:
+    by_judge, tied = (every["origin"] == "judge").to_numpy(), every.is_tie
+    verified, scored = not by_judge[rows].any(), every[rows]
     ours, theirs = (ranking(scored[side].to_numpy(), scored) for side in ("candidate", "incumbent"))
     found = Evidence(
         ours,
         theirs,
         scored["group_id"].to_numpy(),
         champion or "chance",
+        verified=verified,
         inflation=folds.inflation(trained_on, scored),
+        notes={"labels from": sorted(set(scored["origin"].unique()))},
     )
-    constraints = [_guard(scored)]
+    constraints = [_guard(every[~by_judge & ~tied] if verified else scored)]
     if champion is None:
         # Fitted to these very labels, which only flatters it.
         length = ranking(metrics.baselines(scored, scored)[1], scored)
         constraints.append(_not_behind_length(replace(found, incumbent=length)))
     found = replace(found, constraints=tuple(constraints))
-    if judge_only is None or judge_only.empty:
-        return found
-    both, unseen = pd.concat([scored, judge_only]), np.full(len(judge_only), np.nan)
+    return _with_judge(found, every, rows) if verified and by_judge.any() else found
+
+
+def _with_judge(found: Evidence, every: Labels, rows: np.ndarray) -> Evidence:
+    """Add the judge's view of the pairs that it decided, for people's labels on some of them to correct.
+
+    Those that people called a tie count as no lead. Left out, they would pass for pairs that people had yet to
+    see, and whatever the judge imagines in them would go uncorrected.
+    """
+    decided = every["judged"].notna() & (every["judged"] != 0.5)
+    by_judge = every["origin"] == "judge"
+    more = every[decided & (by_judge | every.is_tie)]
+    both, scores = pd.concat([every[rows], more]), np.where(more["origin"] == "judge", np.nan, 0.5)
     as_judged = gaps(both.assign(target=both["judged"].fillna(0.5)))
     return replace(
         found,
-        candidate=np.append(ours, unseen),
-        incumbent=np.append(theirs, unseen),
+        candidate=np.append(found.candidate, scores),
+        incumbent=np.append(found.incumbent, scores),
         groups=both["group_id"].to_numpy(),
-        judged=np.where(both["judged"].notna(), as_judged, np.nan),
+        judged=np.where(np.append(decided[rows], np.ones(len(more), bool)), as_judged, np.nan),
     )
 
 
@@ -131,18 +180,17 @@ def _guard(scored: Labels) -> Constraint:
     }.items():
         if rows.any() and not rows.all():
             slices[name] = rows
-    return nobody_worse_off(gaps(scored), scored, slices)
+    return nobody_worse_off(gaps(scored), scored, slices, outvoted_slices(scored))
 
 
 def _not_behind_length(against_length: Evidence) -> Constraint:
     lead = against_length.lead(CONSTRAINT_ERROR)
     passed = True if lead.low > -LENGTH_MARGIN else False if lead.high < -LENGTH_MARGIN else None
+    more = more_examples(lead, LENGTH_MARGIN, CONSTRAINT_ERROR) if passed is None else None
     return Constraint(
         "not behind length alone",
         passed,
         f"judging by length alone may not be {100 * LENGTH_MARGIN:.0f} points better, "
         f"and the lead over it is {lead.percent(signed=True)}",
-        None
-        if passed is not None
-        else more_examples(lead, LENGTH_MARGIN, CONSTRAINT_ERROR, CONSTRAINT_ERROR),
+        more,
     )

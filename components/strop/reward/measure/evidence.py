@@ -9,13 +9,15 @@ import pandas as pd
 
 from strop.conversations import examples
 from strop.labels import Labels, judged_pairs, labels_a_day
-from strop.release import REWARD, Constraint, Evidence, Supply, estimate, gate
+from strop.release import REWARD, Constraint, Evidence, Supply, changed, estimate, gate
+from strop.reward.arrivals import wait_after
 from strop.reward.features import Example
 from strop.reward.measure import contest, metrics
 from strop.reward.model import RewardModel
 from strop.reward.train import spoiling
 from strop.reward.train.corpus import gather, liked, texts_of
 from strop.reward.train.folds import corpus_leads
+from strop.settings import Settings
 from strop.store import Store
 
 PROBED_ORIGINALS = 60
@@ -31,25 +33,33 @@ def compare(
     scored = scored.assign(judged=_judged(store, scored))
     name = f"version {champion.version}" if champion else None
     found = contest.weigh(scored, trained_on, name, gate.next_alpha(store, REWARD.name))
-    counted = scored[(scored["origin"] != "judge") == found.verified]
-    # Against a champion, a new label counts only if its question is new or in the test split.
-    latest = trained_on.nlargest(LATEST, "labelled_at")
-    opening = trained_on.groupby("group_id")["labelled_at"].transform("min")[latest.index]
-    counting = (latest["split"] == "test") | (latest["labelled_at"] == opening) | (champion is None)
-    share = len(latest[counting].decided()) / len(latest)
+    counted = scored[scored["origin"].isin(found.notes["labels from"])].decided()
+    own = trained_on[trained_on["origin"].isin(found.notes["labels from"])]
+    rate = labels_a_day(store, by_judge=not found.verified)
     return replace(
         found,
-        constraints=(*found.constraints, not_gamed(store, candidate, scored[scored["fold"] == 0])),
-        supply=Supply("labels", 1 / max(share, 0.1), labels_a_day(store, by_judge=not found.verified)),
-        notes=found.notes | {"metrics": figures(counted)} | (changes(counted) if champion else {}),
+        constraints=(*found.constraints, not_gamed(store, candidate, counted[counted["fold"] == 0])),
+        supply=supply(own, champion is not None, rate, store.settings),
+        notes=found.notes | {"metrics": figures(counted)} | changes(counted),
+    )
+
+
+def supply(labels: Labels, contested: bool, per_day: float, settings: Settings) -> Supply:
+    """How labels like these turn into evidence: against a champion, only if their question is new or held out."""
+    latest = labels.nlargest(LATEST, "labelled_at")
+    opening = labels.groupby("group_id")["labelled_at"].transform("min")[latest.index]
+    counting = (latest["split"] == "test") | (latest["labelled_at"] == opening) | (not contested)
+    share = len(latest[counting].decided()) / max(len(latest), 1)
+    return Supply(
+        "labels", 1 / max(share, 0.1), per_day, wait_after(len(labels), settings), settings.gate.growth
     )
 
 
 def changes(scored: Labels) -> dict[str, Any]:
-    """How many pairs the two sides judge differently, and some of each kind."""
-    pairs = scored.pairs()
-    ours, theirs = (metrics.correctness(pairs[side].to_numpy(), pairs) for side in ("candidate", "incumbent"))
-    kinds = {True: pairs[ours > theirs], False: pairs[ours < theirs]}
+    """How many labels one side gets right and the other does not, and some of each kind."""
+    liking = np.sign(scored["target"] - 0.5)
+    ours, theirs = (np.sign(scored[side]) * liking for side in ("candidate", "incumbent"))
+    kinds = {True: scored[ours > theirs], False: scored[ours < theirs]}
     return {
         "changed": [
             {
@@ -61,8 +71,8 @@ def changes(scored: Labels) -> dict[str, Any]:
             for right, rows in kinds.items()
             for row in rows.head(SHOWN_CHANGES // 2).itertuples()
         ],
-        "pairs now right": len(kinds[True]),
-        "pairs now wrong": len(kinds[False]),
+        changed.BETTER: len(kinds[True]),
+        changed.WORSE: len(kinds[False]),
     }
 
 

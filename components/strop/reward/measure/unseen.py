@@ -3,7 +3,7 @@
 import pandas as pd
 
 from strop.labels import Labels, Snapshot, extract, learned_groups, stored_snapshot
-from strop.release import REWARD, Version, assets
+from strop.release import MIN_GROUPS, REWARD, Version, assets
 from strop.store import Store
 
 
@@ -29,13 +29,15 @@ def inherited(store: Store, version: Version) -> set[int]:
 
 
 def unseen_by(store: Store, champion: Version | None, labels: Labels) -> Labels:
-    """The labels that can test, of those that the champion did not learn from.
+    """The labels that can test, and people's ties, of those that the champion did not learn from.
 
-    One that online learning proposed has shown that taste changed, so labels from before then no longer test.
+    Online learning may have shown that taste changed. Labels from before then no longer test, unless their
+    agent has been too quiet since to have newer ones.
     """
-    labels = labels.decided()
+    labels = labels[labels["evidence"] & ~(labels.is_tie & (labels["origin"] != "people"))]
     if champion and (since := champion.details.get("taste_since")):
-        labels = labels[labels["labelled_at"] >= pd.Timestamp(since)]
+        newer = labels["labelled_at"] >= pd.Timestamp(since)
+        labels = labels[newer | (newer.groupby(labels["agent"]).transform("sum") < MIN_GROUPS)]
     return labels[~labels["group_id"].isin(learned(store, champion))]
 
 

@@ -7,6 +7,7 @@ import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy.optimize import Bounds, minimize
 from scipy.special import expit
@@ -32,6 +33,7 @@ class Terms:
     lead: np.ndarray
     """The champion's."""
     thumb: np.ndarray
+    """Columns for base rates: one that marks every thumb, then one for the thumbs of each agent and origin."""
     features: np.ndarray
     """The first output's, less the second's."""
 
@@ -43,11 +45,11 @@ class Terms:
 class Correction:
     trust: float
     """Multiplies the champion's lead."""
-    offset: float
+    offsets: np.ndarray
     weights: np.ndarray
 
     def leads(self, terms: Terms) -> np.ndarray:
-        return self.trust * terms.lead + self.offset * terms.thumb + terms.features @ self.weights
+        return self.trust * terms.lead + terms.thumb @ self.offsets + terms.features @ self.weights
 
 
 def terms_of(champion: RewardModel, corpus: Corpus, labels: Labels) -> Terms:
@@ -57,24 +59,27 @@ def terms_of(champion: RewardModel, corpus: Corpus, labels: Labels) -> Terms:
         .numpy()
         for rows in corpus.rows(labels)
     )
-    return Terms(
-        corpus_leads(champion, corpus, labels), labels.is_thumb, first - second * labels.is_pair[:, None]
-    )
+    peers = pd.get_dummies(labels["origin"] + labels["agent"]).to_numpy()
+    thumb = np.column_stack([np.ones(len(labels)), peers]) * labels.is_thumb[:, None]
+    return Terms(corpus_leads(champion, corpus, labels), thumb, first - second * labels.is_pair[:, None])
 
 
 def fit_sides(
     terms: Terms, target: np.ndarray, weight: np.ndarray, spoiled: Terms
 ) -> tuple[Correction, Correction]:
-    """The challenger, and the champion with only its confidence and its base rate refitted. Latest labels last.
+    """The challenger, and the champion with only its confidence and its base rates refitted. Latest labels last.
 
     The challenger is tested against that champion, so that it can win only by ranking answers better. It must
     also keep preferring originals to `spoiled` copies.
     """
     weight = weight * 0.5 ** (np.arange(len(target))[::-1] / HALF_LIFE)
     lead, columns = terms.lead, np.column_stack([terms.lead, terms.thumb, terms.features])
-    plain = np.pad(_logistic(lead, columns[:, :2], target, weight), (0, terms.features.shape[1]))
+    end = 1 + terms.thumb.shape[1]
+    plain = np.pad(_logistic(lead, columns[:, :end], target, weight), (0, terms.features.shape[1]))
     # A spoiled copy need only lose, and a steep loss stops pushing once it does.
-    copies = STEEPNESS * np.column_stack([spoiled.lead, spoiled.thumb, spoiled.features])
+    copies = STEEPNESS * np.column_stack(
+        [spoiled.lead, np.zeros((len(spoiled.lead), end - 1)), spoiled.features]
+    )
     ones = np.ones(len(copies))
     full = _logistic(
         np.r_[lead, copies[:, 0]],
@@ -82,7 +87,8 @@ def fit_sides(
         np.r_[target, ones],
         np.r_[weight, SPOILED_WEIGHT * ones],
     )
-    return Correction(1 + full[0], full[1], full[2:]), Correction(1 + plain[0], plain[1], plain[2:])
+    ours, theirs = (Correction(1 + found[0], found[1:end], found[end:]) for found in (full, plain))
+    return ours, theirs
 
 
 def _logistic(lead: np.ndarray, columns: np.ndarray, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -104,5 +110,7 @@ def applied(champion: RewardModel, correction: Correction) -> RewardModel:
     network, before = copy.deepcopy(champion.network), champion.calibration
     scale = before.scale * correction.trust
     network.shortcut.weight.data += network.shortcut.weight.new_tensor(correction.weights / scale)
-    calibration = replace(before, scale=scale, offset=before.offset * correction.trust + correction.offset)
+    # The agents' own base rates are left behind, since they never change which of two answers is ahead.
+    offset = before.offset * correction.trust + float(correction.offsets[0])
+    calibration = replace(before, scale=scale, offset=offset)
     return replace(champion, network=network, calibration=calibration, version=None)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from strop.labels import NO_RIVAL, Labels, extract, take_snapshot
-from strop.release import REWARD, Attempt, Estimate, Evidence, Version, assets, gate, judge, tracking
+from strop.release import REWARD, Attempt, Estimate, Evidence, Version, assets, gate, judge, ledger, tracking
 from strop.reward.loading import stored_model
 from strop.reward.measure import evidence, unseen
 from strop.reward.model import RewardModel
@@ -70,19 +70,26 @@ def _look(store: Store, version: Version) -> Look:
     _enter(store, test, scored)
     entered = _entered(store, [test.id]).merge(every.drop(columns=["group_id", "target"]), on=SLOTS)
     found, recent = race.standing(Labels(entered), f"version {version.number}")
-    _chart(store, test, version, found, len(entered))
+    test = replace(test, labels=len(entered), wealth=found.wealth or 0)
+    test = replace(test, run_id=_chart(store, test, version, found))
+    gate.update_test(store, test)
     verdict = judge(found, test.alpha)
     result = Look(
         "The challenger is not surely ahead.", len(scored), verdict.lead, found.wealth, 1 / test.alpha
     )
     if verdict.outcome != "better":
         return result
+    if any(proposal.kind == "reward" for proposal in ledger.pending(store)):
+        return replace(result, note="The challenger is ahead, and waits until the open proposal is decided.")
+    if not race.may_ask_again(test.labels, test.held_at, store.settings.gate):
+        return replace(result, note="The challenger is ahead, and is held back until there are more labels.")
 
     challenger = correction.applied(
         champion, race.sides(labels, terms, spoiled, np.ones(len(labels), bool))[0]
     )
     found = _guarded(store, found, recent, every, challenger, champion)
     if (verdict := judge(found, test.alpha)).outcome != "better":
+        gate.update_test(store, replace(test, held_at=test.labels))
         return replace(
             result, note=f"The challenger is ahead on new labels, and is held back. {verdict.advice}"
         )
@@ -158,8 +165,8 @@ def _enter(store: Store, test: gate.RunningTest, scored: Labels) -> None:
         )
 
 
-def _chart(store: Store, test: gate.RunningTest, champion: Version, found: Evidence, labels: int) -> None:
-    """Add a point to the test's curves in MLflow: one run for each test, stepped by labels."""
+def _chart(store: Store, test: gate.RunningTest, champion: Version, found: Evidence) -> str:
+    """Add a point to the test's curves in MLflow, stepped by labels, and return the run that has them."""
     from mlflow.entities import Metric
 
     client, run_id = tracking.connect(store), test.run_id
@@ -167,7 +174,7 @@ def _chart(store: Store, test: gate.RunningTest, champion: Version, found: Evide
         run_id and client.search_runs([tracking.experiment_id(store)], f"attributes.run_id = '{run_id}'")
     ):
         with tracking.run(store, f"online learning against version {champion.number}") as run_id:
-            gate.chart_in(store, test, run_id)
+            pass
     points = {
         "evidence": found.wealth,
         "threshold": 1 / test.alpha,
@@ -176,5 +183,7 @@ def _chart(store: Store, test: gate.RunningTest, champion: Version, found: Evide
     }
     now = int(1000 * time.time())
     client.log_batch(
-        run_id, [Metric(f"online_{name}", float(value or 0), now, labels) for name, value in points.items()]
+        run_id,
+        [Metric(f"online_{name}", float(value or 0), now, test.labels) for name, value in points.items()],
     )
+    return run_id

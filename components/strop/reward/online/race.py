@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from strop.labels import Labels, served_slices, source_slices
-from strop.release import Constraint, Evidence, wealth_since_change
+from strop.labels import Labels, outvoted_slices, served_slices, source_slices
+from strop.release import MIN_GROUPS, Constraint, Evidence, wealth_since_change
 from strop.reward.measure import contest, metrics
 from strop.reward.online.correction import WINDOW, Correction, Terms, fit_sides
+from strop.settings.gate import GateSettings
 
 GROUPS_PER_STEP = 20
 MOST_STEPS = 25
@@ -61,13 +62,28 @@ def standing(scored: Labels, against: str) -> tuple[Evidence, Labels]:
     return Evidence(*scores(recent), recent["group_id"].to_numpy(), against, wealth=float(wealth[-1])), recent
 
 
+def may_ask_again(labels: int, held_at: int, settings: GateSettings) -> bool:
+    """A constraint that was asked every hour would sooner or later pass by luck, so it waits for growth."""
+    return labels >= held_at * (1 + settings.growth)
+
+
 def nobody_worse_off(recent: Labels, older: Labels) -> Constraint:
     """`older` are held-out labels from before the change. They speak for agents and raters who have been quiet."""
     both = pd.concat([recent, older]).assign(fold=np.repeat([1, 0], [len(recent), len(older)]))
     fresh = both["fold"].to_numpy() == 1
-    slices = {
-        name: rows & fresh if (rows & fresh).sum() >= HEARD else rows
-        for name, rows in served_slices(both).items()
-    }
+    slices, outvoted = (
+        {name: rows & fresh if (rows & fresh).sum() >= HEARD else rows for name, rows in found.items()}
+        for found in (served_slices(both), _outvoted(both, recent))
+    )
     slices |= {name: np.pad(rows, (0, len(older))) for name, rows in source_slices(recent).items()}
-    return contest.nobody_worse_off(contest.gaps(both), both, slices)
+    return contest.nobody_worse_off(contest.gaps(both), both, slices, outvoted)
+
+
+def _outvoted(both: Labels, recent: Labels) -> dict[str, np.ndarray]:
+    """The recent labels taught the challenger, so it is among them that someone may be outvoted."""
+    older = len(both) - len(recent)
+    return outvoted_slices(both) | {
+        name: np.pad(rows, (0, older))
+        for name, rows in outvoted_slices(recent).items()
+        if rows.sum() >= MIN_GROUPS
+    }

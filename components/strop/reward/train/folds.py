@@ -13,8 +13,9 @@ from strop.labels import Labels
 from strop.reward.features import FeatureSet
 from strop.reward.model import RewardModel
 from strop.reward.network import MRQ
-from strop.reward.train.calibrated import fit
+from strop.reward.train.calibrated import Fit, fit
 from strop.reward.train.corpus import SPOILED, Corpus
+from strop.reward.train.origins import best_for_people
 from strop.settings.reward import TrainSettings
 
 FOLDS = 5
@@ -26,7 +27,7 @@ Learner = Callable[[Labels, Labels, Labels], np.ndarray]
 
 def fold_of(labels: Labels) -> np.ndarray:
     # A group's last four digits chose its split.
-    return np.where(labels["split"] == "test", 0, 1 + labels["group_id"] // 10_000 % (FOLDS - 1))
+    return np.where(labels["split"] == "test", 0, 1 + labels["group_id"].to_numpy() // 10_000 % (FOLDS - 1))
 
 
 def held_out_leads(labels: Labels, wanted: Labels, learn: Learner) -> pd.Series:
@@ -46,7 +47,7 @@ def inflation(labels: Labels, scored: Labels) -> float:
     Two labels that happen to agree count twice, once in each one's score. Where the models have learned only
     noise, that doubles the variance if all they learned from is scored, and adds less as that share falls.
     """
-    if len(np.unique(fold_of(scored))) < 2:
+    if scored["fold"].nunique() < 2:
         return 1.0
     return 1 + min(1.0, float(scored["weight"].sum() / labels["weight"].sum()))
 
@@ -60,12 +61,16 @@ def network_learner(
 ) -> Learner:
     """Train as `strop run` does. Of the spoiled copies in `made`, a fold gets those of its own training groups."""
 
-    def learn(training: Labels, validation: Labels, held_out: Labels) -> np.ndarray:
+    def fitted(training: Labels, validation: Labels) -> Fit:
         copies = made[(made["origin"] == SPOILED) & made["group_id"].isin(training["group_id"])]
         hardened = pd.concat([training, copies])
-        return corpus_leads(
-            fit(start(hardened), features, corpus, hardened, validation, settings).model, corpus, held_out
-        )
+        return fit(start(hardened), features, corpus, hardened, validation, settings)
+
+    def leads(found: Fit, labels: Labels) -> np.ndarray:
+        return corpus_leads(found.model, corpus, labels)
+
+    def learn(training: Labels, validation: Labels, held_out: Labels) -> np.ndarray:
+        return leads(best_for_people(fitted, leads, training, validation), held_out)
 
     return learn
 

@@ -28,6 +28,7 @@ from strop.reward.train import folds
 from strop.reward.train.calibrated import SEARCH_LABELS, Fit, fit, some_groups
 from strop.reward.train.corpus import SPOILED, Corpus, gather, texts_of, training_corpus
 from strop.reward.train.loop import leads, new_network, train
+from strop.reward.train.origins import best_for_people
 from strop.store import Store, key
 
 SHARD = 512
@@ -89,7 +90,14 @@ def train_version(store: Store, snapshot: Snapshot, run_id: str, control: bool =
     )
     corpus, hardened = training_corpus(store, features, training, texts_of(store, snapshot.labels))
     start = _start(store, _parent(store), features, corpus, hardened)
-    found = fit(start, features, corpus, hardened, validation, settings)
+
+    def fitted(labels: Labels, held_out: Labels) -> Fit:
+        copies = hardened[(hardened["origin"] == SPOILED) & hardened["group_id"].isin(labels["group_id"])]
+        return fit(start, features, corpus, pd.concat([labels, copies]), held_out, settings)
+
+    found = best_for_people(
+        fitted, lambda each, labels: folds.corpus_leads(each.model, corpus, labels), training, validation
+    )
     report.log_training(store, found)
 
     model, sets = found.model, held_out_sets(store)
@@ -106,6 +114,8 @@ def train_version(store: Store, snapshot: Snapshot, run_id: str, control: bool =
         "parent": _parent(store),
         "training": settings.model_dump(mode="json"),
         "control": control,
+        "taste_since": (champion := assets.champion(store, REWARD.name))
+        and champion.details.get("taste_since"),
     }
     return register(store, model, snapshot, run_id, details)
 
@@ -136,7 +146,7 @@ def gate_version(
     # Other agents' texts, and the champion's features, have not been through validation.
     scored["incumbent"] = stored_leads(store, rival, scored) if rival else 0.0
     scored = scored.dropna(subset=["candidate", "incumbent"])
-    if scored.empty:
+    if scored.decided().empty:
         raise InputError(
             f"No label is left that neither model learned from, so nothing can test them. {MORE}"
         )

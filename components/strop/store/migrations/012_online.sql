@@ -5,6 +5,9 @@ create table running_tests (
     champion integer not null,
     alpha double precision not null,
     closed boolean not null default false,
+    labels integer not null default 0,
+    wealth double precision not null default 1,
+    held_at integer not null default 0,  -- how many labels it had when a constraint last held the challenger back
     run_id text  -- the MLflow run that has its curve
 );
 create unique index on running_tests (asset_id, champion) where not closed;
