@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from strop.release.forecast import Supply
 from strop.release.slices import Change, none_worse
 from strop.release.statistics import corrected, estimate, wealth
-from strop.release.verdict import Constraint, Evidence, allowance, judge
+from strop.release.verdict import Constraint, Evidence, allowance, judge, judge_attempt
 
 
 @pytest.mark.parametrize(("groups", "repeats"), [(15, 1), (300, 1), (40, 8)])
@@ -95,3 +95,13 @@ def test_swapping_the_two_versions_mirrors_the_verdict(rows):
         judge(Evidence(second, first, groups)).outcome
         == mirrored[judge(Evidence(first, second, groups)).outcome]
     )
+
+
+def test_a_forecast_allows_for_learning_and_for_the_schedules_own_attempts():
+    def needed(wins, **supply):
+        scores = [1] * wins + [0] * (100 - wins)
+        evidence = Evidence(scores, [0.5] * 100, range(100), supply=Supply("labels", **supply))
+        return judge_attempt(evidence, 0.05, 1).more_needed
+
+    assert needed(55, learned_from=100) < needed(55, learned_from=100, growth=0.25) < needed(55)
+    assert needed(60, learned_from=100) < 50 <= needed(60, learned_from=100, growth=0.5)

@@ -11,6 +11,8 @@ from strop.release.statistics import Estimate
 MIN_GROUPS = 10
 FARTHEST = 200
 """A gain that needs more than this many times the evidence is no gain worth waiting for."""
+LEARNING = 0.25
+"""A model's gain grows as a power of its labels: a half while it knows nothing, and 0 once it knows all it can."""
 
 
 @dataclass(frozen=True)
@@ -21,19 +23,20 @@ class Supply:
     per_example: float = 1.0
     per_day: float = 0.0
     """How many have lately arrived in a day; 0 if that is not known."""
-    first_wait: float = 0.0
-    """How many more bring the first of a schedule's further attempts; 0 if there is no schedule."""
+    learned_from: int = 0
+    """Where more also teach the candidate, how many it has had. A schedule then makes the further attempts."""
     growth: float = 0.0
-    """By what share each of the schedule's waits is longer than the one before."""
+    """By what share they must grow from one of the schedule's attempts to the next."""
+
+    def times(self, examples: np.ndarray) -> np.ndarray:
+        """How many times as much the candidate will have learned from, with this many more examples."""
+        return 1 + examples * (self.per_example / self.learned_from if self.learned_from else 0)
 
     def attempts(self, examples: np.ndarray) -> np.ndarray:
-        """How many attempts the schedule makes before there are this many more examples."""
-        if not (self.first_wait and self.growth):
+        """How many attempts the schedule makes before then. It is -1 if even the first is not yet due."""
+        if not (self.learned_from and self.growth):
             return np.zeros(len(examples), int)
-        waits = np.log1p(examples * self.per_example / self.first_wait * self.growth) / math.log1p(
-            self.growth
-        )
-        return np.maximum(np.ceil(waits) - 1, 0).astype(int)
+        return np.floor(np.log(self.times(examples)) / math.log1p(self.growth)).astype(int) - 1
 
     def days(self, count: int) -> int | None:
         return math.ceil(count / self.per_day) if self.per_day else None
@@ -70,8 +73,12 @@ def more_examples(
     variance = max((error * count) ** 2 - 2, 0) / count
     sizes = np.unique(np.geomspace(max(count + 1, MIN_GROUPS), FARTHEST * count, 400).round())
     more = (sizes - count) * lead.n / count
-    levels = np.take(later or [alpha], (supply or Supply()).attempts(more), mode="clip")
-    clear = stdtrit(sizes - 1, 1 - levels) * np.sqrt(variance * sizes + 2) / sizes < gain
+    supply = supply or Supply()
+    attempts = supply.attempts(more)
+    reach = stdtrit(sizes - 1, 1 - np.take(later or [alpha], attempts, mode="clip")) * np.sqrt(
+        variance * sizes + 2
+    )
+    clear = (reach / sizes < np.minimum(gain * supply.times(more) ** LEARNING, 1 + margin)) & (attempts >= 0)
     return math.ceil(more[clear][0]) if clear.any() else None
 
 

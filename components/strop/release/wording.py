@@ -24,6 +24,9 @@ def sentence(found: Proposal | Judged) -> str:
         return (
             f"{change}: {scores}, but the scorer that chose it also graded it, so the gain may not be real."
         )
+    if "online test" in verdict.notes:
+        # These labels are the stretch on which it did best, so their interval would promise too much.
+        return f"{change}: on the latest labels {scores}, and a test that allows for hourly looks finds it ahead."
     bound = "gains at least" if lead.low > 0 else "loses at most"
     sure = min(100 * (1 - verdict.alpha), 99.9)
     return (

@@ -8,7 +8,17 @@ import numpy as np
 import pandas as pd
 
 from strop.labels import Labels, outvoted_slices, served_slices, source_slices
-from strop.release import MIN_GROUPS, Change, Constraint, Evidence, estimate, judge, more_examples, none_worse
+from strop.release import (
+    MIN_GROUPS,
+    Change,
+    Constraint,
+    Evidence,
+    Supply,
+    estimate,
+    judge,
+    more_examples,
+    none_worse,
+)
 from strop.reward.measure import metrics
 from strop.reward.train import folds
 
@@ -186,7 +196,8 @@ def _guard(scored: Labels) -> Constraint:
 def _not_behind_length(against_length: Evidence) -> Constraint:
     lead = against_length.lead(CONSTRAINT_ERROR)
     passed = True if lead.low > -LENGTH_MARGIN else False if lead.high < -LENGTH_MARGIN else None
-    more = more_examples(lead, LENGTH_MARGIN, CONSTRAINT_ERROR) if passed is None else None
+    supply = Supply(learned_from=lead.n)
+    more = more_examples(lead, LENGTH_MARGIN, CONSTRAINT_ERROR, supply=supply) if passed is None else None
     return Constraint(
         "not behind length alone",
         passed,

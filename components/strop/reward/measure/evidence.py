@@ -10,7 +10,6 @@ import pandas as pd
 from strop.conversations import examples
 from strop.labels import Labels, judged_pairs, labels_a_day
 from strop.release import REWARD, Constraint, Evidence, Supply, changed, estimate, gate
-from strop.reward.arrivals import wait_after
 from strop.reward.features import Example
 from strop.reward.measure import contest, metrics
 from strop.reward.model import RewardModel
@@ -50,9 +49,7 @@ def supply(labels: Labels, contested: bool, per_day: float, settings: Settings) 
     opening = labels.groupby("group_id")["labelled_at"].transform("min")[latest.index]
     counting = (latest["split"] == "test") | (latest["labelled_at"] == opening) | (not contested)
     share = len(latest[counting].decided()) / max(len(latest), 1)
-    return Supply(
-        "labels", 1 / max(share, 0.1), per_day, wait_after(len(labels), settings), settings.gate.growth
-    )
+    return Supply("labels", 1 / max(share, 0.1), per_day, len(labels), settings.gate.growth)
 
 
 def changes(scored: Labels) -> dict[str, Any]:
