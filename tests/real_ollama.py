@@ -18,14 +18,15 @@ CHATML = (
 
 
 @contextmanager
-def serving(home):
-    """Yields the server's address. Its models are kept in `home`."""
+def serving(home, **settings):
+    """Yields the server's address. Its models and `ollama.log` are kept in `home`."""
     host = f"127.0.0.1:{spare_port()}"
-    environment = os.environ | {"OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1", "HOME": str(home)}
+    environment = os.environ | {"OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1", "HOME": str(home)} | settings
     command = [installed("ollama", "ollama * cpu*") / "ollama", "serve"]
-    with subprocess.Popen(
-        command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT
-    ) as server:
+    with (
+        (home / "ollama.log").open("w") as log,
+        subprocess.Popen(command, env=environment, stdout=log, stderr=subprocess.STDOUT) as server,
+    ):
         try:
             Retrying(stop=stop_after_delay(60), wait=wait_fixed(0.2))(requests.get, f"http://{host}/api/tags")
             yield f"http://{host}"

@@ -1,4 +1,5 @@
 from typing import Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, model_validator
 
@@ -12,7 +13,7 @@ class ChatSettings(Section):
     backend: Literal["local", "ollama", "openai"] | None = None
     """How to reach the LLM. Unless set, it is `openai` with a `url`, and this process without one."""
     url: str | None = Field(None, pattern=r"^https?://[^/\s]+\S*$")
-    """An OpenAI-compatible base URL ending in `/v1`, or Ollama's address if it is not the usual one."""
+    """Your LLM server's address, such as `http://127.0.0.1:11434`, with or without `/v1`."""
     model: str = Field(LOCAL_MODEL, min_length=1)
     """The server's name for the model, such as `qwen3`; in this process, a Hugging Face name or a folder."""
     judge_model: str | None = None
@@ -24,7 +25,7 @@ class ChatSettings(Section):
     max_tokens: int = Field(2048, ge=1)
     """The longest reply, reasoning included."""
     context: int = Field(8192, ge=256)
-    """The longest prompt read in this process, and the context asked of Ollama for strop's own work."""
+    """The longest prompt read in this process, and the context asked of Ollama when strop's own work needs it."""
     think: bool | None = None
     """Turns a reasoning model's thinking on or off, on Ollama and in this process."""
     concurrency: int = Field(8, ge=1, le=256)
@@ -52,7 +53,8 @@ class ChatSettings(Section):
     def address(self) -> str:
         """The base URL of the API in use; empty for a model in this process."""
         url = (self.url or OLLAMA_URL).rstrip("/")
-        return {"local": "", "ollama": url.removesuffix("/v1"), "openai": url}[self.kind]
+        versioned = url if urlsplit(url).path else f"{url}/v1"
+        return {"local": "", "ollama": url.removesuffix("/v1"), "openai": versioned}[self.kind]
 
     @property
     def configured(self) -> bool:

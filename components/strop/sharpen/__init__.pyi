@@ -39,3 +39,4 @@ from .tune.leaderboard import Standing as Standing
 from .tune.leaderboard import grading_note as grading_note
 from .tune.leaderboard import stored_standings as stored_standings
 from .tune.quoted import unquote_examples as unquote_examples
+from .tune.tuning import Tuned as Tuned

@@ -29,15 +29,13 @@ JSON = Check(type="json")
 @dataclass(frozen=True, kw_only=True)
 class CallerTask(Task):
     messages: Sequence[Message]
+    """As the LLM gets them. A scorer gets those of `prompt`, whose content is always a text."""
     options: Mapping[str, Any]
     """The rest of the caller's body."""
     protocol: ChatApi = "openai"
     model: str = ""
     required: tuple[Check, ...] = ()
     """An answer that fails one of these loses, whatever its score."""
-
-    def chat(self) -> Sequence[Message]:
-        return self.messages
 
     @property
     def greedy(self) -> bool:
@@ -59,16 +57,25 @@ class CallerTask(Task):
             return "it asks for several answers"
         if any(tool.get("type") not in (None, "function", "custom") for tool in options.get("tools") or ()):
             return "the server runs its tools"
+        if str(options.get("keep_alive")).rstrip("smh") in ("0", "0.0"):
+            return "its keep_alive of 0 would load the model again"
         return next((why for why, names in CLOSING.items() if any(map(options.get, names))), None)
 
     def passed_over(self, policy: Policy) -> str | None:
         """Why this policy leaves it alone."""
-        if reason := self.closed():
-            return reason
-        if policy.model and _plain(self.model) != _plain(policy.model):
-            return f"it asks for {self.model}, and the policy is for {policy.model}"
-        if self.greedy and policy.temperature is None and not (policy.steps and self.prose):
-            return "at temperature 0 every sample is the same"
+        try:
+            if reason := self.closed():
+                return reason
+            if policy.model and _plain(self.model) != _plain(policy.model):
+                return f"it asks for {self.model[:80]}, and the policy is for {policy.model}"
+            if policy.steps and self.prose:
+                return None
+            if self.greedy and policy.temperature is None:
+                return "at temperature 0 every sample is the same"
+        except (LookupError, TypeError, AttributeError):
+            return "strop cannot read its options"
+        if policy.steps and policy.samples == 1:
+            return "the policy only rewrites, and it asks for a set form"
         return None
 
     def breach(self, text: str, calls: Sequence[Call]) -> str | None:

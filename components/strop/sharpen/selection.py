@@ -37,6 +37,11 @@ class Ranking:
         return np.array(list(self.scores.values()))
 
 
+def unscored(candidates: Sequence[Candidate]) -> Ranking:
+    """With no scores to go by, the earliest that has not failed."""
+    return Ranking({}, next((i for i, c in enumerate(candidates) if not c.failure), 0), np.inf)
+
+
 def selecting(policy: Policy, task: Task, models: Models) -> Scorer[Task, Candidate]:
     """The policy's selector or, where that needs a reward model and there is none, one that does not."""
     wanted = policy.selector
@@ -80,7 +85,7 @@ class Selector:
         )
         scores = {i: score.value for i, score in found.items() if score.value is not None}
         if not scores:
-            return Ranking({})
+            return unscored(candidates)
         best = max(scores, key=lambda i: (scores[i], votes[candidates[i].action]))
         if 0 not in scores:
             # Anything beats an original that failed, and nothing is known to beat one that was not scored.

@@ -1,6 +1,7 @@
 """Sharpen one prompt: sample, rewrite from the best so far, and keep the winner."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,12 +17,14 @@ from strop.sharpen.candidates import SAMPLE, Candidate
 from strop.sharpen.drawing import Drawing, Sampler
 from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy, Stopping
-from strop.sharpen.selection import Ranking, Selector, selecting
+from strop.sharpen.selection import Ranking, Selector, selecting, unscored
 from strop.sharpen.tasks import Task
 from strop.sharpen.templates import Exemplar
 
 log = logging.getLogger(__name__)
 Trouble = Literal["failed", "timed_out"]
+# A live search returns its best so far at this share of `serve.sharpen_seconds`, past which all of it is lost.
+TIME_SHARE = 0.8
 # Live scoring queues here, so that work which misses its deadline is dropped and never piles up.
 _scoring = ThreadPoolExecutor(8, "score")
 
@@ -36,7 +39,7 @@ class Sharpening:
     tokens: int
     """Prompt and reply tokens of every call, the judge's included."""
     seconds: float
-    """Spent waiting for answers. Replayed ones count as they did when they were recorded."""
+    """Spent waiting for answers and their scores. Replayed answers count as they did when they were recorded."""
     trouble: Trouble | None = None
     """What cut a live search short."""
 
@@ -97,7 +100,8 @@ class _Search:
         cancelled: Callable[[], bool] | None,
     ) -> None:
         self.task, self.policy, self.models, self.cancelled = task, policy, models, cancelled
-        self.deadline = time.monotonic() + policy.seconds if models.live and policy.seconds else float("inf")
+        limit = min(policy.seconds or math.inf, TIME_SHARE * models.settings.serve.sharpen_seconds)
+        self.deadline = time.monotonic() + (limit if models.live else math.inf)
         self.selector = Selector(selecting(policy, task, models), task)
         self.kind, self.name = self.selector.scorer.identity.kind, self.selector.scorer.identity.name
         self.name = self.name if self.kind == "own" else self.kind
@@ -166,7 +170,7 @@ class _Search:
         if not self.candidates:
             return False
         settled = self.selector.settled(self.ranking, len(self.candidates))
-        spent = self.tokens >= (self.policy.token_budget or float("inf"))
+        spent = self.tokens >= (self.policy.token_budget or math.inf)
         return bool(settled or spent or self.trouble or self._late())
 
     def _late(self) -> bool:
@@ -177,9 +181,9 @@ class _Search:
 
     def _add(self, calls: list[tuple[str, Callable[[], Candidate]]]) -> None:
         new = list(concurrently(lambda call: self._made(*call), calls, len(calls)))
-        self.seconds += max(candidate.seconds for candidate in new)
-        self.candidates = self.candidates + new
+        self.candidates, started = self.candidates + new, time.monotonic()
         self._rank()
+        self.seconds += max(candidate.seconds for candidate in new) + time.monotonic() - started
 
     def _rank(self) -> None:
         """A live search that cannot score in time keeps the ranking that it had."""
@@ -192,6 +196,7 @@ class _Search:
         except TimeoutError:
             ranked.cancel()
             self.trouble = "timed_out"
+            self.ranking = self.ranking if self.ranking.scores else unscored(self.candidates)
 
     def _made(self, source: str, make: Callable[[], Candidate]) -> Candidate:
         try:
@@ -218,6 +223,8 @@ class _Search:
         if 0 not in ranking.scores and not first.failure and not ranking.winner:
             scored = self.selector.known.get(first.text)
             reason = f"The original stays. {scored.feedback if scored else 'It was not scored in time.'}"
+        elif not ranking.scores and ranking.winner:
+            reason = f"{best} could not be scored, but the original failed. {first.failure}"
         elif not ranking.scores:
             reason = f"Every candidate failed. {self.candidates[0].failure}"
         elif 0 not in ranking.scores:

@@ -4,6 +4,7 @@ import json
 import re
 import time
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from strop.errors import ServiceError
@@ -37,6 +38,17 @@ class Remote:
 
     async def _complete(self, request: Request) -> Reply:
         dialect, body = await self._body(request)
+        wanted = self.settings.context
+        if request.options is not None or dialect is not OLLAMA or body["options"]["num_ctx"] >= wanted:
+            return await self._sent(dialect, request, body)
+        # Only work that does not fit the loaded context is worth loading the model again.
+        with suppress(PromptTooLong):
+            reply = await self._sent(dialect, request, body)
+            if reply.tokens < body["options"]["num_ctx"]:
+                return reply
+        return await self._sent(dialect, request, OLLAMA.request(self.settings, request, wanted))
+
+    async def _sent(self, dialect: Dialect, request: Request, body: Json) -> Reply:
         while True:
             try:
                 answer = await call(self.settings, dialect.path, body)
@@ -66,11 +78,21 @@ class Remote:
 
     async def _context(self) -> int:
         """The size that Ollama has the model loaded with, as any other makes it load the model again."""
-        wanted, names = self.settings.context, self._names()
-        running = await optional(self.settings, "/api/ps") or {}
-        sizes = [m.get("context_length") for m in running.get("models") or () if m["name"].lower() in names]
-        needed = wanted if "context" in self.settings.model_fields_set else 0
-        return max(sizes[0], needed) if sizes and sizes[0] else wanted
+        if (sizes := await self._loaded()) == []:
+            # With no messages, Ollama loads the model as it would for a caller who names no size.
+            await call(
+                self.settings, OLLAMA.path, {"model": self.settings.model, "messages": [], "stream": False}
+            )
+            sizes = await self._loaded()
+        return (sizes and sizes[0]) or self.settings.context
+
+    async def _loaded(self) -> list[int | None] | None:
+        """The model's context size if it is loaded, or None from a server that does not say."""
+        if (running := await optional(self.settings, "/api/ps")) is None:
+            return None
+        return [
+            m.get("context_length") for m in running.get("models") or () if m["name"].lower() in self._names()
+        ]
 
     def _names(self) -> tuple[str, str]:
         return self.settings.model.lower(), f"{self.settings.model.lower()}:latest"

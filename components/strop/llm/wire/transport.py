@@ -64,6 +64,9 @@ async def is_ollama(settings: ChatSettings) -> bool:
     if settings.kind != "openai" or not settings.address.endswith("/v1"):
         return settings.kind == "ollama"
     async with _request(settings, root(settings) + "/", None) as response:
+        # A proxy in front of a server that is down says nothing of what that server is.
+        if response.status in (502, 504):
+            response.raise_for_status()
         return await response.content.read(100) == b"Ollama is running"
 
 
@@ -145,7 +148,7 @@ async def _send(settings: ChatSettings, url: str, body: Any, required: bool) -> 
         raise _Busy(said, _seconds(response.headers.get("Retry-After", "")) or loading)
     raise Refused(
         f"The LLM at {_shown(url)} answered {said}. Check STROP_CHAT__MODEL (now {settings.model}), "
-        "STROP_CHAT__API_KEY, and that an OpenAI-compatible URL ends in /v1.",
+        "STROP_CHAT__API_KEY and STROP_CHAT__URL.",
         text,
     )
 

@@ -12,12 +12,14 @@ from strop.llm import concurrently
 from strop.progress import progress
 from strop.release import MIN_GROUPS, Comparison, Evidence, Example, Pair, Side, gate, offer_for_review
 from strop.scoring import Identity, Kind, Scorer, grade, verified
+from strop.sharpen.callers import CallerTask
 from strop.sharpen.candidates import Candidate
 from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy
 from strop.sharpen.selection import selecting
 from strop.sharpen.sharpening import Sharpening, sharpen
 from strop.sharpen.tasks import Task, stored_tasks
+from strop.sharpen.tune.traffic import logged_tasks, reach
 from strop.store import Store
 
 
@@ -42,6 +44,10 @@ class Exam:
     @property
     def groups(self) -> np.ndarray:
         return np.array([task.group_id for task in self.tasks])
+
+    @property
+    def source(self) -> str:
+        return "logged requests" if isinstance(self.tasks[0], CallerTask) else "stored prompts"
 
     @property
     def base(self) -> Policy:
@@ -133,7 +139,8 @@ def record_replies(policy: Policy, store: Store, tasks: Sequence[Task]) -> None:
 def programmatic_exam(store: Store, models: Models, split: Split) -> Exam | None:
     """Graded by the user's scorer, or else by the prompts' checks."""
     kind: Kind = "own" if store.settings.scorer.by else "checks"
-    tasks = stored_tasks(store, split, limit=store.settings.sharpen.held_out, checkable=kind == "checks")
+    limit = store.settings.sharpen.held_out
+    tasks = _tasks(store, split) if kind == "own" else stored_tasks(store, split, limit=limit, checkable=True)
     return Exam(tasks, models.scorer(kind, grading=True), models) if len(tasks) >= MIN_GROUPS else None
 
 
@@ -141,12 +148,8 @@ def held_out_exam(store: Store, models: Models, split: Split) -> Exam:
     """Graded by a program; else by `chat.judge_model`; else, unverified, by the reward model that selects."""
     if exam := programmatic_exam(store, models, split):
         return exam
-    tasks = stored_tasks(store, split, limit=store.settings.sharpen.held_out)
-    if len(tasks) < MIN_GROUPS:
-        raise InputError(
-            f"The goal {store.settings.goal} has {len(tasks)} {split} prompts, and this needs {MIN_GROUPS}; about "
-            "100 prompts in all give that. Add some with `strop tune FILE` or `strop bootstrap FILE`."
-        )
+    if len(tasks := _tasks(store, split)) < MIN_GROUPS:
+        raise InputError(_too_few(store, split, len(tasks)))
     if not (store.settings.chat.judge_model or models.reward):
         raise InputError(
             "Nothing can grade the answers. Give a scorer with --by, give the prompts checks, set "
@@ -154,3 +157,28 @@ def held_out_exam(store: Store, models: Models, split: Split) -> Exam:
         )
     kind: Kind = "judge" if store.settings.chat.judge_model else "reward"
     return Exam(tasks, models.scorer(kind, grading=True), models)
+
+
+def _tasks(store: Store, split: Split) -> Sequence[Task]:
+    """Logged requests where there are enough, and otherwise stored prompts."""
+    settings = store.settings.sharpen
+    asked = logged_tasks(store, split) if settings.tune_on == "traffic" else []
+    if len({task.group_id for task in asked}) >= MIN_GROUPS:
+        return asked
+    stored = stored_tasks(store, split, limit=settings.held_out)
+    return max(asked, stored, key=len) if len(stored) < MIN_GROUPS else stored
+
+
+def _too_few(store: Store, split: Split, count: int) -> str:
+    chat = store.settings.chat
+    found = reach(store, Policy(model=chat.model, temperature=chat.temperature))
+    if found and found.open.mean < 0.5:
+        return (
+            f"Too few logged requests can be sharpened: {found.notes()['left alone']}. "
+            "A policy is tuned for one model, which STROP_CHAT__MODEL names."
+        )
+    return (
+        f"The goal {store.settings.goal} has {count} {split} prompts, and this needs {MIN_GROUPS}; about 100 "
+        "different ones in all give that. Serve more traffic, add logs with `strop import FILE`, or give "
+        "prompts with `strop tune FILE`."
+    )

@@ -9,6 +9,7 @@ import numpy as np
 
 from strop.release import estimate
 from strop.settings.sharpen import SharpenSettings
+from strop.sharpen.callers import CallerTask
 from strop.sharpen.candidates import Candidate
 from strop.sharpen.policy import Stopping, signs
 from strop.sharpen.selection import Selector
@@ -77,6 +78,9 @@ def trace_paths(pools: Sequence[Pool]) -> Paths:
         pool.selector.rank(pool.candidates)  # Reads all the texts in one batch.
         for o in range(ORDERS):
             order = shuffle.sample(range(shape[2]), shape[2])
+            # At temperature 0 the caller's own answer is unlike the further samples, and always comes first.
+            if isinstance(task := pool.selector.task, CallerTask) and task.greedy:
+                order.sort(key=bool)
             drawn = [pool.candidates[i] for i in order]
             tokens[p, o] = np.cumsum([candidate.tokens for candidate in drawn])
             for n in range(shape[2]):

@@ -18,13 +18,13 @@ from strop.sharpen.templates import template_files
 from strop.sharpen.tune.exam import Exam, held_out_exam, unaided
 from strop.sharpen.tune.leaderboard import Standing, standing
 from strop.sharpen.tune.stopping import Paths, Pool, fit_sampling, trace_paths, useful_samples
+from strop.sharpen.tune.traffic import Reach, reach
 from strop.store import Store
 
 SCREENING_PROMPTS = 24
 MOST_STEPS = 2
 SAVING = 0.75
-# Sharpening returns its best so far at this share of the server's limit, past which all of it is lost.
-TIME_SHARE = 0.8
+TIMED = 20
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Tuned:
     standings: list[Standing]
     falls_after: int | None
     """The N past which the true score falls; None if it does not within `sharpen.most_samples`."""
+    learned_on: str
+    reach: Reach | None
 
 
 def learn_policy(store: Store, models: Models) -> Tuned:
@@ -62,11 +64,11 @@ def learn_policy(store: Store, models: Models) -> Tuned:
         **sampling._asdict(),
         steps=steps,
         rounds=settings.rounds if steps else 1,
-        seconds=TIME_SHARE * store.settings.serve.sharpen_seconds,
     )
     most = useful_samples(paths)
     standings = sorted(standings + tried, key=lambda found: -found.gain.mean)
-    return Tuned(policy, standings, most if most < settings.most_samples else None)
+    falls_after = most if most < settings.most_samples else None
+    return Tuned(policy, standings, falls_after, f"{len(exam.tasks):,} {exam.source}", reach(store, policy))
 
 
 def gate_policy(store: Store, models: Models, policy: Policy, run_id: str) -> Attempt | None:
@@ -85,7 +87,9 @@ def gate_policy(store: Store, models: Models, policy: Policy, run_id: str) -> At
     evidence, pairs = test.compare(
         store, assets.POLICY.name, sides, test.selectors(policy, incumbent), margin
     )
-    constraints = [_latency([pair.candidate for pair in pairs], store.settings.serve.sharpen_seconds)]
+    timed, reached = _timed(test, policy), reach(store, policy)
+    constraints = [_latency(timed, store.settings.serve.sharpen_seconds)]
+    notes = (reached.notes() if reached else {}) | _costs([pair.candidate for pair in pairs], timed)
     if margin:
         saved = [pair.incumbent.tokens - pair.candidate.tokens for pair in pairs]
         detail = f"{evidence.notes['tokens']} for each prompt, against {evidence.notes['tokens before']}"
@@ -97,7 +101,7 @@ def gate_policy(store: Store, models: Models, policy: Policy, run_id: str) -> At
         against="the champion" if champion else "one answer",
         constraints=(*constraints, *evidence.constraints),
         screened_out=screened_out,
-        notes=evidence.notes | {"policy": policy.describe()},
+        notes=evidence.notes | {"policy": policy.describe(), "tested on": test.source} | notes,
     )
     version = registry.register(store, assets.POLICY, policy.files(), run_id, {"summary": policy.describe()})
     return gate.submit(store, version, champion, evidence)
@@ -143,6 +147,29 @@ def _paying_steps(exam: Exam, base: Policy, bar: float) -> tuple[tuple[Step, ...
     # In rising order, so that each template is left with its best model.
     best = {step.template: step for step in sorted(rates, key=rates.__getitem__)}
     return tuple(sorted(best.values(), key=lambda step: -rates[step])[:MOST_STEPS]), standings
+
+
+def _timed(exam: Exam, policy: Policy) -> list[Sharpening]:
+    """A few tasks afresh and one at a time. The exam's own calls waited for each other at the server."""
+    settings = exam.models.settings.changed(sharpen={"replay": False})
+    answer = exam.side(policy, replace(exam.models, settings=settings))
+    tasks = exam.tasks[:TIMED]
+    return [answer(task, 0) for task in progress(tasks, "Timing", len(tasks))]
+
+
+def _costs(results: list[Sharpening], timed: list[Sharpening]) -> dict[str, str]:
+    """For the approver, beside what one answer costs."""
+    more, replaced, tokens, one = np.mean(
+        [(len(r.candidates) > 1, r.improved, r.tokens, r.candidates[0].tokens) for r in results], axis=0
+    )
+    waits, alone = [r.seconds for r in timed], np.median([r.candidates[0].seconds for r in timed])
+    return {
+        "effect": f"of {len(results):,} test requests, {more:.0%} drew more than one answer, "
+        f"and {replaced:.0%} got another than their first",
+        "cost": f"{tokens:,.0f} tokens for each request, prompts included, against {one:,.0f} for one answer",
+        "wait": f"{np.median(waits):.1f} s at the median and {max(waits):.1f} s at most, "
+        f"against {alone:.1f} s for one answer, in {len(timed)} requests timed one at a time",
+    }
 
 
 def _latency(results: list[Sharpening], limit: float) -> Constraint:

@@ -25,9 +25,10 @@ from strop.llm import (
     with_piece,
     without_reasoning,
 )
-from strop.sharpen import CallerTask, Models, Policy, Sharpening, candidate_of, sharpen
+from strop.sharpen import CallerTask, Policy, Sharpening, candidate_of, sharpen
 from strop.web.endpoint.lineup import Reward
 from strop.web.endpoint.reading import Reading
+from strop.web.endpoint.selectors import live_models
 from strop.web.endpoint.upstream import Answered, Asked, each
 from strop.web.service import Service
 
@@ -110,7 +111,7 @@ class Contest:
             return drawn.result()
 
         def work(unwanted: Callable[[], bool]) -> Sharpening:
-            models = Models(settings, self.reward and self.reward.model, live=True)
+            models = live_models(settings, policy, self.reward)
             first = candidate_of(plain, task, task.model)
             return sharpen(task, policy, models, first, cancelled=unwanted, sampler=sampler)
 
