@@ -17,6 +17,7 @@ from strop.forgetting import expire
 from strop.store import Store, embedded
 from strop.web.endpoint.batching import Batcher
 from strop.web.endpoint.lineup import Lineup, refreshed
+from strop.web.endpoint.selectors import Preloader
 from strop.web.endpoint.upstream import Upstream, open_upstream
 from strop.web.metrics import Metrics
 
@@ -69,9 +70,11 @@ async def open_service(store: Store, metrics: Metrics) -> AsyncIterator[Service]
     async with open_upstream(store.settings) as upstream:
         journal = Journal(store, metrics.unlogged.inc)
         service = Service(store, metrics, journal, upstream, refreshed(store, Lineup()))
+        preloader = Preloader(store.settings)
         chores = [
             _repeat(service.follow_champions, POLL_SECONDS),
             _repeat(service.journal.flush, POLL_SECONDS),
+            _repeat(lambda: preloader.follow(service.lineup), POLL_SECONDS),
         ]
         if days := store.settings.serve.retention_days:
             chores.append(_repeat(lambda: expire(store, days), RETENTION_SECONDS))

@@ -7,9 +7,10 @@ import numpy as np
 
 from strop.errors import InputError, StropError
 from strop.labels import preferred_outputs, teachers
-from strop.llm import Message, concurrently, redact
+from strop.llm import concurrently, redact, under
 from strop.release import Attempt, Side, assets, gate, texts
 from strop.scoring import Kind
+from strop.sharpen.callers import CallerTask
 from strop.sharpen.candidates import Candidate
 from strop.sharpen.models import Models
 from strop.sharpen.policy import Policy
@@ -56,10 +57,14 @@ def tune_prompt(store: Store, models: Models, run_id: str) -> Attempt | None:
 
 def _answering(models: Models, system: str) -> Side[Task, Sharpening]:
     """One answer, with this system text in front."""
-    front = [Message(role="system", content=system)] if system else []
-    return lambda task, _: sharpen(
-        replace(task.prompt, messages=(*front, *task.chat())), Policy("agreement"), models
-    )
+
+    def answer(task: Task, _: int) -> Sharpening:
+        if isinstance(task, CallerTask):
+            return sharpen(replace(task, messages=under(task.messages, system)), Policy("agreement"), models)
+        prompt = replace(task.prompt, messages=tuple(under(task.chat(), system)))
+        return sharpen(prompt, Policy("agreement"), models)
+
+    return answer
 
 
 def _demonstrations(store: Store, models: Models, kind: Kind) -> list[Any]:

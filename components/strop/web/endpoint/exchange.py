@@ -30,6 +30,7 @@ from strop.llm import (
 )
 from strop.release import POLICY, REWARD
 from strop.scoring import parse_checks
+from strop.settings.chat import LOCAL_MODEL
 from strop.sharpen import CallerTask, stored_checks
 from strop.web.endpoint.callers import identified
 from strop.web.endpoint.contest import Contest, Outcome
@@ -100,6 +101,7 @@ class Exchange:
         chat = dialect.as_chat(body)
         task = CallerTask(
             Prompt.of(chat["messages"]),
+            required=parse_checks(asked.headers.get("x-strop-checks", ()), "The header x-strop-checks"),
             messages=chat["messages"],
             options={name: value for name, value in chat.items() if name not in NOT_OPTIONS},
             protocol=dialect.protocol,
@@ -162,19 +164,13 @@ class Exchange:
             return None
         chat = service.store.settings.chat
         # A policy that names no model was tuned on `chat.model`.
-        if not policy.model and "model" in chat.model_fields_set:
+        if not policy.model and chat.model != LOCAL_MODEL:
             policy = replace(policy, model=chat.model)
-        try:
-            reason = task.passed_over(policy)
-        except MISSHAPEN:
-            reason = "strop cannot read its options"
-        if reason:
+        if reason := task.passed_over(policy):
             self.outcome = Outcome("skipped", reason)
             return None
-        required = parse_checks(self.asked.headers.get("x-strop-checks", ()), "The header x-strop-checks")
-        task = replace(
-            task, required=required + (await _read(service, stored_checks, service.store, task) or ())
-        )
+        stored = await _read(service, stored_checks, service.store, task)
+        task = replace(task, required=task.required + (stored or ()))
         reward = self.lineup.get(REWARD.name, versions)
         return Contest(service, self.dialect, self.asked, self.body, task, policy, reward)
 

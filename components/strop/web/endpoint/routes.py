@@ -1,5 +1,6 @@
 """The routes that applications call."""
 
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from strop.conversations import (
     record_feedback,
 )
 from strop.forgetting import doubt, forget
-from strop.llm import ANTHROPIC, OLLAMA, OPENAI, RESPONSES, Dialect, Json, Message, Refusal
+from strop.llm import ANTHROPIC, OLLAMA, OPENAI, RESPONSES, Dialect, Json, Message, Refusal, servers_id
 from strop.release import REWARD
 from strop.web.endpoint import bodies
 from strop.web.endpoint.exchange import exchanged
@@ -69,8 +70,15 @@ async def feedback(request: Request, service: Running) -> Json:
 
 
 @router.delete("/v1/responses/{response_id}")
-async def forget_response(response_id: str, service: Running) -> Response:
-    return await _forgotten(service, f"response {response_id}", response=response_id)
+async def forget_response(response_id: str, request: Request, service: Running) -> Response:
+    try:
+        return await _forgotten(service, f"response {response_id}", response=response_id)
+    finally:
+        # A server with the Responses API may keep a copy of its own.
+        if servers_id(response_id) != response_id:
+            with suppress(Refusal):
+                async with service.upstream.passed_on(await asked_in(request)):
+                    pass
 
 
 @router.delete("/v1/conversations/{name:path}")
