@@ -21,8 +21,8 @@ REPLIES = TypeAdapter(dict[str, list[Reply]])
 # The number of notes, and of answers to each.
 SPLITS = {"train": (160, 4), "validation": (60, 8), "test": (100, 8)}
 VALUES: dict[str, Any] = {
-    "name": ["Anna", "Ben", "Carla", "David", "Elena", "Farid", "Grace", "Hugo", "Irene", "Jonas", "Karen", "Leo", "Maria", "Noah", "Olga", "Peter"],
-    "city": ["Paris", "Oslo", "Madrid", "Dublin", "Vienna", "Lisbon", "Cairo", "Tokyo", "Boston", "Sydney", "Rome", "Berlin"],
+    "name": ["Anna", "Ben", "Carla", "David", "Elena", "Farid", "Grace", "Hugo", "Irene", "Jonas", "Karen", "Leo", "Maria", "Noah", "Olga", "Peter",],
+    "city": ["Paris", "Oslo", "Madrid", "Dublin", "Vienna", "Lisbon", "Cairo", "Tokyo", "Boston", "Sydney", "Rome", "Berlin",],
     "item": ["chairs", "lamps", "plates", "towels", "pencils", "candles", "shirts", "mugs", "boxes", "blankets"],
     "color": ["red", "blue", "green", "yellow", "black", "white"],
     "day": ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"],

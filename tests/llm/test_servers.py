@@ -44,7 +44,7 @@ def test_e7_content_may_be_a_list_of_parts(llm):
             {"max_completion_tokens": 2048},
         ),
         (
-            "This model's maximum context length is 2048 tokens. You requested 2057 (9 in the messages, 2048 in the completion).",
+            "The maximum context length is 2048. You requested 2057 (9 in the messages, 2048 in the completion).",
             {},
         ),
         (

@@ -54,6 +54,22 @@ def test_by_default_a_request_waits_for_one_wave_of_samples_at_most(models):
     assert paths.outcome(*sampling)[0].mean() > 0.97
 
 
+def test_most_requests_go_out_at_once_if_that_costs_little_of_the_gain(models):
+    def pool(good, maybe, poor):
+        """An answer with "maybe" scores between the others, and is nearly as right as a good one."""
+        truths = {"good": 1, "maybe": 0.9, "poor": 0}
+        texts = ["good"] * good + ["maybe"] * maybe + ["poor"] * poor
+        (made, *_) = pools(models, *texts)
+        return replace(made, truth=[truths[text] for text in texts])
+
+    paths = trace_paths([pool(3, 3, 2)] * 20)
+    at_once = [
+        (paths.drawn(*fit_sampling(paths, SharpenSettings(token_share=1, waves=waves), 1)) == 1).mean()
+        for waves in (1, 7)
+    ]
+    assert at_once[0] > 0.55 > at_once[1]
+
+
 def test_it_finds_the_n_past_which_the_true_score_falls(models):
     fooled = trace_paths(pools(models, *["good"] * 3, *["poor"] * 4, "good good, but wrong"))
     assert useful_samples(fooled) in (2, 3)

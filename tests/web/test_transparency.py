@@ -50,7 +50,7 @@ def said(text, identifier="resp_1"):
 
 def test_e2_nothing_is_added_to_a_request_or_taken_from_it(serve, llm):
     server = serve(chat={"backend": "ollama"})
-    content = b'{"model": "m",  "messages": [{"role": "user", "content": "\\u00e9"}], "options": {"top_k": 3}, "x": 1.0}'
+    content = b'{"model": "m",  "messages": [{"role": "user", "content": "\\u00e9"}], "options": {"top_k": 3},"x":1.0}'
 
     for path in ("/api/chat", f"{CHAT}?api-version=2"):
         server.http.post(path, content=content, headers={"x-team": "7", "x-strop-user": "ann"})

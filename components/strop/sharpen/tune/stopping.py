@@ -19,6 +19,10 @@ ORDERS = 16
 GIVEN_UP = 0.02
 # Under one in twenty, with room for new prompts to differ.
 LONG_WAITS = 0.03
+# The median request waits for one answer alone if this share does, with room for new prompts to differ.
+AT_ONCE = 0.55
+# A rule that does so is preferred if it loses no more than this share of the best one's gain.
+GIVEN_FOR_SPEED = 0.2
 SIGNS = len(signs(np.zeros(1), 1))
 
 
@@ -120,6 +124,9 @@ def fit_sampling(paths: Paths, limits: SharpenSettings, reward_version: int | No
         or (tokens.mean() <= allowed.mean() and estimate(tokens - allowed, alpha=0.05, bounds=None).high <= 0)
     }
     best = max(scores.values())
+    quick = {option: score for option, score in scores.items() if (paths.drawn(*option) == 1).mean() >= AT_ONCE}
+    if limits.waves == 1 and best - max(quick.values()) <= GIVEN_FOR_SPEED * (best - scores[one]):
+        scores, best = quick, max(quick.values())
     enough = best - GIVEN_UP * (best - scores[one])
     good = [option for option in scores if scores[option] >= enough]
     return min(good, key=lambda option: (outcomes[option][1].mean(), -(option.wave or 0)))
