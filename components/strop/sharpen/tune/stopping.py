@@ -124,7 +124,9 @@ def fit_sampling(paths: Paths, limits: SharpenSettings, reward_version: int | No
         or (tokens.mean() <= allowed.mean() and estimate(tokens - allowed, alpha=0.05, bounds=None).high <= 0)
     }
     best = max(scores.values())
-    quick = {option: score for option, score in scores.items() if (paths.drawn(*option) == 1).mean() >= AT_ONCE}
+    quick = {
+        option: score for option, score in scores.items() if (paths.drawn(*option) == 1).mean() >= AT_ONCE
+    }
     if limits.waves == 1 and best - max(quick.values()) <= GIVEN_FOR_SPEED * (best - scores[one]):
         scores, best = quick, max(quick.values())
     enough = best - GIVEN_UP * (best - scores[one])
