@@ -55,14 +55,8 @@ def test_by_default_a_request_waits_for_one_wave_of_samples_at_most(models):
 
 
 def test_most_requests_go_out_at_once_if_that_costs_little_of_the_gain(models):
-    def pool(good, maybe, poor):
-        """An answer with "maybe" scores between the others, and is nearly as right as a good one."""
-        truths = {"good": 1, "maybe": 0.9, "poor": 0}
-        texts = ["good"] * good + ["maybe"] * maybe + ["poor"] * poor
-        (made, *_) = pools(models, *texts)
-        return replace(made, truth=[truths[text] for text in texts])
-
-    paths = trace_paths([pool(3, 3, 2)] * 20)
+    (pool, *_) = pools(models, *["good good"] * 3, *["good"] * 3, *["poor"] * 2)
+    paths = trace_paths([replace(pool, truth=[1] * 3 + [0.9] * 3 + [0] * 2)] * 20)
     at_once = [
         (paths.drawn(*fit_sampling(paths, SharpenSettings(token_share=1, waves=waves), 1)) == 1).mean()
         for waves in (1, 7)
