@@ -204,7 +204,7 @@ class _Batch:
         self.askings: list[Asking] = []
 
     def open(self, entries: Sequence[_Entry]) -> None:
-        """Make the conversations that are new, and lock them all."""
+        """Make the conversations that are new and lock them all, in one step, so that no deletion comes between."""
         first = {entry.id: entry for entry in reversed(entries)}
         rows = [
             (
@@ -221,12 +221,10 @@ class _Batch:
                select %s, %s, %s, id, name, end_user, agent, follows, doubt::int8[], at, at
                from unnest(%s::int8[], %s::text[], %s::text[], %s::text[], %s::int8[], %s::text[], %s::timestamptz[])
                     as given (id, name, end_user, agent, follows, doubt, at)
-               order by id on conflict do nothing""",
+               order by id on conflict (id) do update set size = 0 where false""",
             [self.goal_id, self.source, self.import_id, *map(list, zip(*rows, strict=True))],
         )
         ids = list(first)
-        sql = "select from conversations where id = any(%b::int8[]) order by id for no key update"
-        self.connection.execute(sql, [ids], prepare=False)
         sql = """select c.*, m.keys, m.positions, x.number, x.packed,
                         array(select id from responses where conversation_id = c.id) as responses
                  from unnest(%b::int8[]) wanted,
