@@ -27,6 +27,7 @@ def passages(seed):
     [
         (chat(QUESTION), chat("how heavy is the  alder tent")),
         (chat(QUESTION, system=passages(1)), chat("hi", "Hello!", QUESTION, system=passages(2))),
+        tuple(chat("Is this Alder tent in stock?", system=passages(seed)) for seed in (1, 2)),
         (chat(QUESTION), chat(QUESTION, "900 grams.", "Tell me more")),
         (chat(f"It is 2 March 2026, 10:00. {QUESTION}"), chat(f"It is 9 June 2026, 17:41. {QUESTION}")),
         (chat(f"{passages(1)}\n\nQuestion: {QUESTION}"), chat(f"{passages(2)}<query>{QUESTION}</query>")),
@@ -41,6 +42,7 @@ def test_a_question_is_the_same_whatever_surrounds_it(one, other):
     [
         (chat("hi", "Hello!", QUESTION), chat("hi", "Hello!", "How heavy is the Cairn stove?")),
         (chat("Summarise this", system=passages(1)), chat("Summarise this", system=passages(2))),
+        tuple(chat("Write an overview of this shop.", system=passages(seed)) for seed in (1, 2)),
         tuple(chat("List the prices in this document.", system=passages(seed)) for seed in (1, 2)),
         tuple(chat(f"{passages(seed)}\nQuestion: Is this claim supported?") for seed in (1, 2)),
     ],

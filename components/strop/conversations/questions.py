@@ -51,6 +51,12 @@ ELSEWHERE = re.compile(
     re.I,
 )
 """A question with these words means nothing without the text that came with it."""
+ORDER = re.compile(
+    r"(?!(?:i|my|we|our|how|wh\w+|is|are|do|does|can)\b)(?!.*\?).*"
+    r"\b(?:this|these|the (?:following|given|provided|attached)) (?!week|month|year|morning|afternoon|evening|time)\w",
+    re.I | re.S,
+)
+"""An application's fixed instruction about a record that it gives as system text: "Describe this business"."""
 PUNCTUATION = re.compile(r"[.,!?;:¿¡。、]+(?= |$)")
 
 
@@ -75,7 +81,8 @@ def question_of(messages: Sequence[Message]) -> Question:
             text = message_text(message)
             words = WORD.findall(_folded(text[:2000]))
             if _says_something(words) or len(text) > 2000:
-                if len(text) <= SHORT and ELSEWHERE.search(text) and (system := _system(messages)):
+                system = _system(messages) if len(text) <= SHORT else ""
+                if system and (ELSEWHERE.search(text) or (len(system) > SHORT and ORDER.match(text))):
                     return _question(f"{system}\n{text}", slight=False)
                 return _question(_marked(text), slight=False)
             if opening is None or not GREETINGS.issuperset(words):
