@@ -167,7 +167,9 @@ def test_every_log_is_stored_whole_once_and_can_be_taken_back(store, strop, tmp_
         }
         assert found == wanted(CHATS, family), name
         assert (first["format"], first["holds"]["conversations"], again["imported"]) == (name, 2, 0)
-        assert len(store.query("select 1 from ratings")) == first["holds"]["thumbs"] == 4 * family.thumbs, name
+        assert len(store.query("select 1 from ratings")) == first["holds"]["thumbs"] == 4 * family.thumbs, (
+            name
+        )
 
         assert strop("import", "--undo", first["id"], "--json").json["conversations"] == 2
         assert [store.query(f"select 1 from {table}") for table in ("messages", "prompts")] == [[], []]

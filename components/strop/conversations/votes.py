@@ -65,11 +65,16 @@ class FileVotes(Votes):
     def __init__(self) -> None:
         self.queued: list[tuple[Any, ...]] = []
         self.records = 0
-        self.named = False
+        self.about: dict[str, int | None] = dict.fromkeys(("file", "digest", "saved"))
+
+    def open(self, path: Path) -> None:
+        """Note which file it is, by its path and by its contents."""
+        with path.open("rb") as file:
+            digest = key(file_digest(file, "sha256").hexdigest())
+        self.about = {"file": key(path.resolve()), "digest": digest, "saved": int(path.stat().st_mtime)}
 
     def add(self, record: Record, output_ids: list[int]) -> list[int]:
         self.records += 1
-        self.named |= bool(record.rater)
         occasion = key(record.occasion) if record.occasion else 0
         for base, first, second, kind, value in _votes(record, output_ids):
             self.queued.append(
@@ -88,18 +93,11 @@ class FileVotes(Votes):
         self.queued = []
         return set()
 
-    def finish(self, connection: Connection, path: Path) -> int:
+    def finish(self, connection: Connection) -> int:
         """Store them. Returns how many of the records had a vote that was new or changed."""
-        given = {"file": key(path.resolve()), "digest": None, "saved": None}
-        if self.named and path.is_file():
-            with path.open("rb") as file:
-                given |= {
-                    "digest": key(file_digest(file, "sha256").hexdigest()),
-                    "saved": int(path.stat().st_mtime),
-                }
         # The planner takes tables that grow inside one transaction to be empty.
         connection.execute("analyze staged; set local enable_nestloop = off")
-        (row,) = connection.execute(FINISH, given, prepare=False)
+        (row,) = connection.execute(FINISH, self.about, prepare=False)
         connection.execute("drop table staged; set local enable_nestloop = default")
         return int(row["count"])
 

@@ -97,7 +97,7 @@ class _Import:
         self.findings.formats["co_ai"] = None
 
     def read_files(self, paths: Sequence[Path]) -> None:
-        tally, batch, size = self.tally, list[Entry](), 0
+        tally, batch, size, found = self.tally, list[Entry](), 0, set[Path]()
 
         def survey() -> None:
             """A conversation's score is stored as a share of its scale, so all the scores are needed first."""
@@ -111,18 +111,27 @@ class _Import:
             )
             for path, own in groupby(entries, lambda entry: entry.place.path):
                 labelled = False
+                found.add(path)
                 for entry in own:
                     batch.append(entry)
-                    labelled = labelled or bool(entry.answers)
+                    if entry.answers and not labelled:
+                        labelled = True
+                        self.votes.open(path)
                     if len(batch) >= BATCH_ENTRIES or (size := size + _size(entry)) >= BATCH_CHARACTERS:
                         self._write(batch, survey)
                         batch, size = [], 0
                 if labelled:
                     self._write(batch, survey)
                     batch, size = [], 0
-                    self._end_file(path)
+                    self._end_file()
             self._write(batch, survey)
         self.scales.check()
+        # Langfuse's scores are a file with no conversation in it, and an archive's files have other paths.
+        for path in paths if "Langfuse" not in self.findings.formats else ():
+            if path not in found and path.is_file() and path.suffix.lower() != ".zip":
+                raise nothing_in(
+                    str(path), [r for r in tally.reasons if r.startswith(str(path))], self.findings
+                )
         if paths:
             if not tally.imported + tally.duplicates:
                 raise nothing_in(", ".join(map(str, paths)), tally.reasons, self.findings)
@@ -130,10 +139,10 @@ class _Import:
         tally.holds.conversations = imports.count_held(self.connection)
         tally.close(self.findings, self.scales)
 
-    def _end_file(self, path: Path) -> None:
+    def _end_file(self) -> None:
         self.scales.check()
         if self.votes.records:
-            added = self.votes.finish(self.connection, path)
+            added = self.votes.finish(self.connection)
             self._count(added, self.votes.records - added)
         self.votes, self.repeats = FileVotes(), Counter()
 

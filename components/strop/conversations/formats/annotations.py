@@ -45,7 +45,7 @@ def _label_studio(row: Row) -> Task:
     for annotation in first(row, "annotations", "completions") or ():
         if not annotation.get("was_cancelled"):
             for result in annotation.get("result") or ():
-                if "from_name" in result:
+                if isinstance(result.get("from_name"), str):
                     answers[_annotator(annotation.get("completed_by"))][result["from_name"]] = _control(
                         result["value"]
                     )
@@ -74,7 +74,7 @@ def _argilla(row: Row) -> Task:
     fields = dict(row)
 
     def add(question: str, user: Any, value: Any, status: Any) -> None:
-        if status in (None, "submitted"):
+        if cells.name(status).lower() not in ("draft", "discarded", "pending"):
             answers[cells.name(user)][question] = value
 
     for name, cell in row.items():

@@ -41,7 +41,9 @@ def _read(source: Source) -> Read:
             asked = [i for i, item in enumerate(items) if item.get("role") == "user"]
             if undone := asked[-payload["num_turns"] :][: payload["num_turns"]]:
                 del items[undone[0] :]
-        elif kind in ("response_item", None) and payload.get("type") in ("message", *CALLS, *RESULTS):
+        elif kind in ("response_item", None) and (
+            "role" in payload or payload.get("type") in (*CALLS, *RESULTS)
+        ):
             item = _item(payload)
             read_messages([item])
             items.append(item)

@@ -212,7 +212,7 @@ def _value(score: Row) -> Any:
 
 
 def _is_generation(item: Row) -> bool:
-    return str(item.get("type")).upper() == "GENERATION"
+    return str(item.get("type")).strip().upper() == "GENERATION"
 
 
 def _is_score(item: Row) -> bool:

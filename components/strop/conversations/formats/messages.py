@@ -24,6 +24,8 @@ RESULTS = (
     *("tool_result", "tool-result", "tool_call_response"),
     *("function_call_output", "custom_tool_call_output", "local_shell_call_output"),
 )
+KINDS = frozenset((*TEXTS, *THOUGHTS, *CALLS, *RESULTS))
+FILE_KEYS = ("mime_type", "mimeType", "media_type", "modality")
 # Gemini and Bedrock name a part by its only key.
 KEYED = {
     **dict.fromkeys(("functionCall", "function_call", "toolUse"), "tool_use"),
@@ -147,13 +149,18 @@ def _spoken(role: str, item: dict[str, Any]) -> Iterator[Message]:
 def _kind(part: Any) -> Any:
     if not isinstance(part, dict):
         return None
-    return part.get("type") or next((KEYED[name] for name in KEYED if part.get(name)), part.get("block_type"))
+    if (kind := part.get("type")) and kind not in KINDS:
+        # A part of another kind that has words, and is no file, is text.
+        worded = isinstance(first(part, "text", "content"), str) and part.keys().isdisjoint(FILE_KEYS)
+        return spelled if (spelled := str(kind).strip().lower()) in KINDS or not worded else "text"
+    return kind or next((KEYED[name] for name in KEYED if part.get(name)), part.get("block_type"))
 
 
 def _parts(parts: list[Any], role: str, calls: list[Any], results: list[Any], attached: list[Any]) -> str:
     """The text of the parts. The others go to the list of their kind."""
     whole = ""
     for part in parts:
+        part = _passage(part)
         kind = _kind(part)
         if kind in CALLS or kind in RESULTS:
             inner = next((part[name] for name in KEYED if isinstance(part.get(name), dict)), part)
@@ -171,6 +178,19 @@ def _parts(parts: list[Any], role: str, calls: list[Any], results: list[Any], at
         elif kind not in THOUGHTS:
             attached.append(_attachment(part))
     return whole
+
+
+def _passage(part: Any) -> Any:
+    """Anthropic's parts that hold a document's own words."""
+    match part:
+        case {"type": "document", "source": {"type": "text", "data": str(words)}}:
+            return words
+        case {"type": "search_result", "content": [*inner]} | {
+            "type": "document",
+            "source": {"content": [*inner]},
+        }:
+            return "\n".join(each.get("text", "") for each in inner)
+    return part
 
 
 def _attachment(part: dict[str, Any]) -> dict[str, Any]:

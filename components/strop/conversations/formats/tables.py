@@ -14,6 +14,7 @@ from strop.conversations.formats.shapes import read_row
 from strop.conversations.formats.source import Format, Row, Rows, Source, Unrecognised
 
 ROWS_FOR_A_LABEL = 200
+LONG_TEXT = 30
 JUDGES = re.compile(r"gpt|claude|gemini|llama|qwen|mistral", re.I)
 WINNERS = {"winner_model_a": "a", "winner_model_b": "b", "winner_tie": "tie"}
 
@@ -45,6 +46,12 @@ def read_table(source: Source, rows: Rows | None = None) -> Read:
     head = list(islice(found, ROWS_FOR_A_LABEL))
     if unlabelled and not labelled:
         _ask_which(source, *unlabelled)
+    for name in source.findings.ignored if rows is None and source.need == "labels" else ():
+        if isinstance(value := source.findings.seen[name], str) and value.count(" ") >= LONG_TEXT:
+            source.findings.notes[
+                f"{name} holds long texts, and is not read. If they are part of the prompt, join them to it, as in "
+                f"--column prompt={name}+{next((part for part in PARTS if part in source.findings.seen), 'prompt')}."
+            ] = None
     yield from chain(head, found)
 
 
@@ -96,6 +103,14 @@ def _reshaped(row: Row, source: Source) -> Row:
         won = [side for name, side in WINNERS.items() if cells.thumb(row.get(name), name, {})]
         turn = {name: turns[0] for name, turns in texts.items() if isinstance(turns, list)}
         return row | turn | {"winner": won[0] if len(won) == 1 else None}
+    match decoded(row.get("choices")):
+        case [{"message": _}, *_] as choices if "output" not in columns.found_in(tuple(row)):
+            used.add("choices")
+            return row | {"output": {"choices": choices}}
+        case [str(), *_] as choices if "input" not in row and "prompt" not in source.layout.columns:
+            # A question of multiple choice is not whole without them.
+            used.add("choices")
+            return row | {"input": "\n".join(map(cells.text, choices))}
     if "conversation_a" in row:
         used.update(("judge", "turn"))
         judge, turn = cells.name(row.get("judge")), cells.number(row.get("turn"), "turn")
@@ -126,9 +141,11 @@ def _reshaped(row: Row, source: Source) -> Row:
 
 def _until(conversation: object, turn: float | None) -> object:
     """MT-Bench holds both turns in every row, and says which of them the vote is on."""
+    if not turn or (isinstance(conversation, list) and len(conversation) <= 2 * turn):
+        return conversation
     messages = as_messages(conversation) or []
     asked = [i for i, message in enumerate(messages) if message["role"] == "user"]
-    return messages[: asked[int(turn)]] if turn and 0 < turn < len(asked) else conversation
+    return messages[: asked[int(turn)]] if 0 < turn < len(asked) else conversation
 
 
 def _is_sharegpt(row: Row) -> bool:

@@ -37,7 +37,7 @@ def read(path: Path) -> Iterator[Transcript | SetAside]:
         for answer in [answer.messages for answer in found.answers] or [()]:
             try:
                 made = _transcript(name, found.place.short, [*found.messages, *answer], found.errors)
-                yield replace(made, user=found.user)
+                yield replace(made, user=found.user, tools=tuple(found.options.get("tools", ())))
             except ValueError as error:
                 yield SetAside(found.place.short, str(error))
 
@@ -54,7 +54,7 @@ def _whole(entries: Iterator[Entry | SetAside]) -> Iterator[Entry | SetAside]:
         if isinstance(found, SetAside) or not found.start:
             yield found
             continue
-        said = hash(found.user)
+        said = hash((found.user, found.group))
         for position, message in enumerate(found.messages):
             if message["role"] != "system":
                 said = hash((said, message["role"], content_text(message.get("content"))))
