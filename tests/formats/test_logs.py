@@ -269,7 +269,7 @@ def test_codex_keeps_exit_codes_and_does_not_take_its_context_for_the_user(tmp_p
     rows.append({"type": "event_msg", "payload": {"type": "user_message", "message": "List the seeds."}})
     (transcript,) = transcripts.read(write(tmp_path / "rollout.jsonl", rows))
     assert [turn.text for turn in transcript.turns if turn.role == "user"] == ["List the seeds."]
-    assert transcript.calls[0].error
+    assert transcript.calls[0].failed
 
 
 def test_a_hermes_profile_keeps_compacted_turns_once_and_drops_rewound_ones(tmp_path):
