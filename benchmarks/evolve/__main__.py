@@ -15,40 +15,41 @@ from benchmarks.workspace import cached_store, write_results
 from strop.llm.client import chat_model
 from strop.release.statistics import difference, estimate
 
-START, STOCK = "starting text", "stock dspy.GEPA"
+START, STOCK = "start", "stock"
 Arm = Callable[[Arena, int, int], Found]
 ARMS: dict[str, Arm] = {
     START: lambda arena, seed, calls: Found(arena.task.start, 0, 0, {}),
     STOCK: by_stock_gepa,
-    "strop, half the budget": lambda arena, seed, calls: by_strop(arena, seed, calls // 2),
-}
-MORE_ARMS: dict[str, Arm] = {
+    "strop-half": lambda arena, seed, calls: by_strop(arena, seed, calls // 2),
     "strop": by_strop,
-    "MIPROv2": lambda arena, seed, calls: by_strop(arena, seed, calls, "mipro"),
+    "mipro": lambda arena, seed, calls: by_strop(arena, seed, calls, "mipro"),
 }
-NUMBERS = {"calls": 120, "seeds": 3, "train": 40, "validation": 20, "test": 60, "reflection-tokens": 64}
+NUMBERS = {"calls": 80, "seeds": 3, "train": 20, "validation": 10, "test": 30, "reflection-tokens": 64}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--reflection-model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
-    parser.add_argument("--ollama", help="where the reflection model is, if not in this process")
+    parser.add_argument("--url", help="the task model's server, ending in /v1; without it, this process")
+    parser.add_argument("--reflection-url", help="the reflection model's server, likewise")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
-    parser.add_argument(
-        "--also", nargs="+", choices=MORE_ARMS, default=[], help="more arms, at the full budget"
-    )
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=[STOCK, "strop-half"])
     for name, default in NUMBERS.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
-    arms, results = ARMS | {name: MORE_ARMS[name] for name in options.also}, {}
+    arms, results = {name: ARMS[name] for name in (START, *options.arms)}, {}
     with cached_store("evolve") as store:
         settings = store.settings.changed(
-            chat={"concurrency": 64}, evolve={"reflection_tokens": options.reflection_tokens}
+            chat={"concurrency": 12}, evolve={"reflection_tokens": options.reflection_tokens}
         )
-        served = settings.changed(chat={"backend": "ollama", "url": options.ollama} if options.ollama else {})
-        model = chat_model(settings.chat, options.model, store)
-        reflector = chat_model(served.chat, options.reflection_model, store)
+        model, reflector = (
+            chat_model(settings.changed(chat={"url": url}).chat, name, store)
+            for name, url in (
+                (options.model, options.url),
+                (options.reflection_model, options.reflection_url),
+            )
+        )
         for task in (TASKS[name]() for name in options.tasks):
             splits = (task.split(name, vars(options)[name]) for name in ("train", "validation", "test"))
             arena = Arena(task, model, reflector, settings, *splits)
@@ -58,7 +59,7 @@ def main() -> None:
 
 def _race(arena: Arena, arms: dict[str, Arm], seeds: int, calls: int) -> dict[str, list[Found]]:
     """Side by side, so that their requests share batches."""
-    arena.rollouts().of(arena.target.parts, arena.train + arena.validation)
+    arena.rollouts().of(arena.target.parts, arena.validation)
     logging.getLogger("dspy").setLevel(logging.ERROR)
     with (
         redirect_stdout(StringIO()),
@@ -82,7 +83,8 @@ def _report(arena: Arena, found: dict[str, list[Found]]) -> dict[str, Any]:
     )
     for name, own in found.items():
         accuracy, seeds = estimate(rows[name]), [round(100 * fmean(scores), 1) for scores in by_seed[name]]
-        gain, lead = (difference(rows[name], rows[other]) for other in (START, STOCK))
+        gain = difference(rows[name], rows[START])
+        lead = difference(rows[name], rows[STOCK]) if STOCK in rows else None
         calls, reflections = fmean(each.calls for each in own), fmean(each.reflections for each in own)
         report[name] = {
             "accuracy": accuracy,
@@ -92,10 +94,13 @@ def _report(arena: Arena, found: dict[str, list[Found]]) -> dict[str, Any]:
             "found": own,
         }
         print(
-            f"{name:24}{accuracy.percent():20}{gain.percent(True):24}{lead.percent(True):24}"
+            f"{name:24}{accuracy.percent():20}{gain.percent(True):24}{lead.percent(True) if lead else '':24}"
             f"{calls:5.1f}  {reflections:11.1f}  {seeds}",
             flush=True,
         )
+    for name, own in found.items():
+        for text in dict.fromkeys(each.text for each in own):
+            print(f"{name}: {text!r}", flush=True)
     return report
 
 
