@@ -16,5 +16,9 @@ from .scorer import as_graded as as_graded
 from .scorer import case_scorer as case_scorer
 from .scorer import example as example
 from .scorer import sides as sides
+from .testing import run_in_project as run_in_project
+from .testing import users_python as users_python
 from .trials import Result as Result
 from .trials import run_trials as run_trials
+from .visibility import installation as installation
+from .visibility import named_paths as named_paths

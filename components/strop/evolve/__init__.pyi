@@ -1,8 +1,10 @@
 from . import evolution as evolution
+from .code.repair import repair as repair
 from .evolution import Evolution as Evolution
 from .evolution import evolve as evolve
 from .examples.dataset import GATE_NEEDS as GATE_NEEDS
 from .guidance import patch as patch
+from .guidance.current import current_agent as current_agent
 from .guidance.current import current_guidance as current_guidance
 from .guidance.current import guidance_name as guidance_name
 from .trying.attempt import BUILT_IN as BUILT_IN

@@ -54,15 +54,19 @@ def evidence(
     new, old = _sides(search.rollouts.perform, target, finalist, parallel)
     examples = [example(case, target.category(case)) for case in test]
     comparison = Comparison(new, old, scorer, selectors, parallel)
-    found, pairs = comparison.run(examples, gate.next_alpha(store, target.name))
+    # Stopping at the first clear lead would report a lucky one, and could miss an example that code breaks.
+    found, pairs = comparison.run(examples, gate.next_alpha(store, target.name), early=False)
     costs = {name: change.stated() for name, change in changes(pairs).items() if name != "quality"}
     constraints = [*found.constraints, *(_benchmark(store, target, finalist, p) for p in settings.benchmarks)]
     if settings.test_command:
-        code, output = run_tests(settings.test_command, target.path, target.written(finalist).encode())
-        if code:
+        code, output = run_tests(store.settings, target, finalist)
+        if code != 0:
             log.warning("The test command failed on the finalist:\n%s", output)
         constraints.insert(
-            len(found.constraints), Constraint("test command", code == 0, f"it exited with {code}")
+            len(found.constraints),
+            Constraint(
+                "test command", code == 0, "it ran out of time" if code is None else f"it exited with {code}"
+            ),
         )
     return replace(
         found,

@@ -45,6 +45,8 @@ class Evolution:
     comparison: dict[str, BeforeAfter] | None = None
     attempt: gate.Attempt | None = None
     """None when nothing changed."""
+    branch: str | None = None
+    """Where repaired code was committed."""
 
 
 def evolve(
@@ -102,8 +104,8 @@ def _check_before_spending(store: Store, target: Target) -> None:
     for path in settings.benchmarks:
         load_cases(path)
     if settings.test_command:
-        code, output = run_tests(settings.test_command, target.path, target.source.encode())
-        if code:
+        code, output = run_tests(store.settings, target, target.parts)
+        if code != 0:
             raise InputError(
                 f"The test command already fails, with {code}, in a copy of the project: {output}"
             )

@@ -23,9 +23,11 @@ class Start:
     unmerged: git.Branch | None = None
 
 
-def starting_point(store: Store, path: Path, section: str | None = None) -> Start:
+def starting_point(
+    store: Store, path: Path, section: str | None = None, kind: type[Target] | None = None
+) -> Start:
     """The file as it is or, while the champion's branch is still unmerged, as the champion has it."""
-    target = read_target(path, section)
+    target = read_target(path, section, kind)
     on_disk, champion = target.source.encode(), assets.champion(store, target.name)
     start = Start(target.name, target, champion.number if champion else None, on_disk)
     branch, edit = git.branch_of(champion), champion and texts.version_edit(store, champion)
@@ -47,6 +49,8 @@ def submit_text(
     import mlflow
 
     target = start.target
+    if target.is_program:
+        store = store.changed(gate={"approval": "manual"})
     details: dict[str, Any] = {"kind": target.kind}
     if scorer := store.settings.scorer.shareable:
         details["scorer"] = scorer
@@ -60,12 +64,8 @@ def submit_text(
         new, old = target.text(parts), target.text(target.parts)
         version = texts.register_text(store, start.name, new, old, run_id, target.edit(parts), details)
         attempt = gate.submit(store, version, start.champion, evidence)
-        verdict = attempt.verdict
-        mlflow.log_params(evidence.notes | facts | {"kind": target.kind, "verdict": verdict.outcome})
+        mlflow.log_params(evidence.notes | facts | {"kind": target.kind})
         mlflow.log_text(diff(target, parts), "patch.diff")
-        tracking.log_estimates(
-            {"after": verdict.candidate, "before": verdict.incumbent, "lead": verdict.lead}
-        )
     if not evidence.verified:
         answers = {
             pair.example.prompt.text: (pair.example.prompt, pair.incumbent, pair.candidate) for pair in pairs

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from strop.evolve import GATE_NEEDS, Evolution, evolution
+from strop.evolve import GATE_NEEDS, Evolution, evolution, repair
 from strop.settings.evolve import Optimiser
 from strop_flows.cli.terminal import (
     DEFAULTS,
@@ -26,7 +26,8 @@ def evolve(
     *,
     examples: Path | None = None,
     by: str | None = None,
-    section: str | None = None,
+    section: Annotated[str | None, Parameter(alias="--function")] = None,
+    code: Annotated[bool, Parameter(negative="")] = False,
     optimiser: Annotated[Optimiser | None, Parameter(alias="--optimizer")] = None,
     calls: int | None = None,
     tokens: int | None = None,
@@ -40,11 +41,12 @@ def evolve(
     """Make a text measurably better, or say that it could not be. Run it again to resume.
 
     Args:
-        file: A SKILL.md, a JSON or YAML list of tools, a .jinja template, or a system prompt. Without it, the
-            system prompt of your logged traffic.
+        file: A SKILL.md, a JSON or YAML list of tools, a Python tool, a .jinja template, or a system prompt.
+            Without it, the system prompt of your logged traffic.
         examples: Rows of `prompt` with `expected` or `tool`, or YAML cases. Without it, they come from your logs.
         by: Your own scorer, such as FILE.py:FUNCTION. It grades every example, which then needs only a prompt.
-        section: Evolve only the text under this heading, or inside this XML tag, of a system prompt.
+        section: Evolve only this heading or XML tag of a system prompt, or this function of a Python tool.
+        code: Repair a Python tool's functions, under --test-command, in place of rewording their docstrings.
         optimiser: GEPA unless set.
         calls: The most rollouts in the search.
         tokens: The most tokens in the search.
@@ -67,7 +69,7 @@ def evolve(
     with options.store(
         evolve=changes, scorer=given(by=by), agent={"validators": False} if by else {}
     ) as store:
-        result = evolution.evolve(store, file, section, examples)
+        result = (repair if code else evolution.evolve)(store, file, section, examples)
     if options.json:
         fields = {name: value for name, value in vars(result).items() if name != "attempt"}
         return print_json(attempt_fields(result.attempt) | fields)
@@ -94,6 +96,11 @@ def _print(result: Evolution) -> None:
         for name, change in result.comparison.items()
     ]
     print_table(["for each test example", "before to after, change [95% interval]", "significant"], rows)
+    if result.branch:
+        print_attempt(result.attempt)
+        return console.print(
+            f"The tests pass. Review the branch {result.branch}, and merge it to use the repair."
+        )
     if not result.attempt.verdict.verified:
         console.print(
             "The scorer that chose this text also graded it. Compare its answers blind at /compare "

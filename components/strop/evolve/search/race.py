@@ -67,7 +67,7 @@ class Search:
         """Take a proposal in as a candidate, or say why no rollout will be spent on it."""
         if isinstance(proposal, Breach):
             breach: Breach | None = proposal
-        elif gist(proposal) in map(gist, [self.seed, *self.candidates]):
+        elif self._gist(proposal) in map(self._gist, [self.seed, *self.candidates]):
             breach = Breach("near-duplicate", "it says the same as a text that was already tried")
         elif not (breach := self.constraints.breach(proposal)):
             self.candidates.append(proposal)
@@ -99,6 +99,9 @@ class Search:
             ((score, self._training_lead(parts)), parts) for score, parts in scored if score is not None
         ]
         return max(finished, key=lambda entry: entry[0])[1] if finished else self.seed
+
+    def _gist(self, parts: Parts) -> object:
+        return gist({name: self.constraints.target.essence(part) for name, part in parts.items()})
 
     def _training_lead(self, parts: Parts) -> float:
         return sum(self.rollouts.gaps(parts, self.seed, self.constraints.train))

@@ -6,6 +6,7 @@ import json
 import tokenize
 
 from strop.errors import InputError
+from strop.evolve.targets.python import node_span
 from strop.evolve.targets.target import WHOLE, Parts, Span, Target
 
 
@@ -42,13 +43,7 @@ class PythonConstant(GuidanceFile):
 
     def locate(self) -> dict[str, Span]:
         mark, _ = super().locate()[WHOLE]
-        literal, lines = self._literal(self.source[mark:]), self.source[mark:].encode().splitlines(True)
-
-        def offset(line: int, byte: int) -> int:
-            return mark + len((b"".join(lines[: line - 1]) + lines[line - 1][:byte]).decode())
-
-        end = offset(literal.end_lineno or 0, literal.end_col_offset or 0)
-        return {WHOLE: (offset(literal.lineno, literal.col_offset), end)}
+        return {WHOLE: node_span(self.source[mark:], self._literal(self.source[mark:]), mark)}
 
     def decoded(self, written: str) -> str:
         return ast.literal_eval(f"({written})")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from strop.errors import InputError
 from strop.evolve.targets.prompt import SystemPrompt
+from strop.evolve.targets.python import Docstrings
 from strop.evolve.targets.skill import Skill
 from strop.evolve.targets.target import Target
 from strop.evolve.targets.template import SharpeningTemplate
@@ -12,6 +13,7 @@ from strop.evolve.targets.tools import ToolDescriptions
 SUFFIXES: dict[str, type[Target]] = {
     **dict.fromkeys((".json", ".yaml", ".yml"), ToolDescriptions),
     **dict.fromkeys((".jinja", ".j2"), SharpeningTemplate),
+    ".py": Docstrings,
 }
 
 
@@ -39,11 +41,7 @@ def parse_target(path: Path, source: str, section: str | None = None) -> Target:
 
 
 def _kind(path: Path, section: str | None) -> type[Target]:
-    if path.suffix.lower() == ".py":
-        raise InputError(
-            f"{path} is a program. Move its prompt to a file of its own, or use `strop improve`."
-        )
     kind = Skill if path.name.upper() == "SKILL.MD" else SUFFIXES.get(path.suffix.lower(), SystemPrompt)
-    if section and kind is not SystemPrompt:
+    if section and kind not in (SystemPrompt, Docstrings):
         raise InputError(f"--section is for a system prompt, and {path} is read as a {kind.kind} file.")
     return kind

@@ -42,6 +42,8 @@ class Target(ABC):
     size_unit: ClassVar[str] = "characters"
     reflection: ClassVar[str] = "evolve/reflect"
     """The prompt that asks for a rewrite."""
+    is_program: ClassVar[bool] = False
+    """Its tests run only in the sandbox, and it is never promoted automatically."""
     takes_rules: ClassVar[bool] = False
     """Whether a sentence can be added at its end."""
 
@@ -144,6 +146,10 @@ class Target(ABC):
         """What a rewrite of a part breaks."""
         if lost := set(PLACEHOLDER.findall(self.parts[name])) - set(PLACEHOLDER.findall(part)):
             yield f"{name} lost the placeholder {min(lost)}"
+
+    def essence(self, part: str) -> str:
+        """What tells a part from a near-duplicate of it."""
+        return part
 
     def in_context(self, name: str, part: str) -> str:
         """A part with whatever else carries its meaning."""

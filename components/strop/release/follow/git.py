@@ -53,13 +53,17 @@ def digest(content: bytes | None) -> str:
 
 
 def carry_out(store: Store, entry: ledger.Entry, branch: Branch, edit: Edit) -> None:
-    trailer = f"Strop-Branch: {branch.name}"
     if entry.event == "rollback":
-        _revert(branch, edit.path, trailer, f"Rolled back by {entry.actor}. {entry.reason}")
+        _revert(branch, edit.path, _trailer(branch), f"Rolled back by {entry.actor}. {entry.reason}")
     elif entry.proposal:
-        evidence = _evidence(ledger.proposal(store, entry.proposal).verdict)
-        subject = f"Evolve {edit.path.relative_to(branch.root)}"
-        _commit_edit(branch, edit, f"{subject}\n\n{evidence}\n\nApproved-by: {entry.actor}\n{trailer}\n")
+        commit(branch, edit, ledger.proposal(store, entry.proposal).verdict, entry.actor)
+
+
+def commit(branch: Branch, edit: Edit, verdict: Verdict, approver: str | None = None) -> None:
+    """Make the branch, with the evidence in its commit's message. One that exists is left as it is."""
+    subject = f"Evolve {edit.path.relative_to(branch.root)}"
+    approval = f"Approved-by: {approver}\n" if approver else ""
+    _commit_edit(branch, edit, f"{subject}\n\n{_evidence(verdict)}\n\n{approval}{_trailer(branch)}\n")
 
 
 def repository(path: Path) -> Path | None:
@@ -86,11 +90,17 @@ def run(folder: Path, *arguments: str, given: bytes = b"", env: dict[str, str] |
     return os.fsdecode(done.stdout).rstrip("\n")
 
 
+def _trailer(branch: Branch) -> str:
+    return f"Strop-Branch: {branch.name}"
+
+
 def _evidence(verdict: Verdict) -> str:
-    lines = [f"{verdict.outcome.capitalize()} on held-out examples: {verdict.reason}.", ""]
+    where = " on held-out examples" if verdict.outcome == "better" else ""
+    lines = [f"{verdict.outcome.capitalize()}{where}: {verdict.reason}.", ""]
     lines += [f"Before: {verdict.incumbent.percent()}", f"After: {verdict.candidate.percent()}"]
     lines += [f"{name.capitalize()}: {value}" for name, value in verdict.notes.items()]
-    return "\n".join(lines + [f"Passed: {c.name} ({c.detail})" for c in verdict.constraints])
+    lines += [f"{'Passed' if c.passed else 'Unsettled'}: {c.name} ({c.detail})" for c in verdict.constraints]
+    return "\n".join(lines)
 
 
 def _commit_edit(branch: Branch, edit: Edit, message: str) -> None:
@@ -101,8 +111,8 @@ def _commit_edit(branch: Branch, edit: Edit, message: str) -> None:
     if (before := _blob(root, path, edit.before)) != _entry(root, parent, path)[1]:
         # Uncommitted work was what got measured. Its own commit lets the edit be reverted alone.
         parent = _commit(root, parent, path, before, f"Record {path.name} as it was measured\n")
-    commit = _commit(root, parent, path, _blob(root, path, edit.after), message)
-    run(root, "update-ref", f"refs/heads/{branch.name}", commit, "")
+    made = _commit(root, parent, path, _blob(root, path, edit.after), message)
+    run(root, "update-ref", f"refs/heads/{branch.name}", made, "")
     log.warning("Committed to the branch %s of %s. Merge it to put it to use.", branch.name, root)
 
 
