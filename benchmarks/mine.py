@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.workspace import cached_store, data, write_results
-from strop.mining import archive, ranker, signals
+from strop.mining import agents, archive, ranker, signals
 from strop.mining.outcomes import labels, read_outcomes
 
 SEEDS = 5
@@ -20,6 +20,7 @@ def main() -> None:
         stored = archive.stored(
             store, archive.import_paths(store, [folder.resolve() / "tau-airline.jsonl"]).files
         )
+        stored = agents.with_idleness(stored)
         _, rows = ranker.feature_rows(store, stored)
     settings = store.settings.mining
     failed, groups = labels(stored, outcomes)

@@ -3,6 +3,7 @@
 from prefect import task
 
 from strop.conversations import count_conversations
+from strop.evolve import current_agent
 from strop.mining import mine
 from strop.settings import load_settings
 from strop.store import open_store
@@ -15,4 +16,4 @@ def mining_flow(goal: str | None = None) -> int | None:
     with open_store(load_settings(goal)) as store:
         if not (store.settings.mining.paths or count_conversations(store)):
             return None
-        return len(task(mine)(store, usual=False).failures)
+        return len(task(mine)(store, usual=False, agent=current_agent).failures)

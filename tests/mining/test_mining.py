@@ -94,7 +94,9 @@ def test_secrets_reach_neither_the_store_nor_the_judge_nor_the_report(llm, strop
         agent("No."),
     ]
     llm.script = lambda call: "Verdict: failure"
-    result = strop("mine", write_chats(tmp_path / "chats.jsonl", {"a": messages}), "--json").json
+    result = strop(
+        "mine", write_chats(tmp_path / "chats.jsonl", {"a": messages}), "--no-check", "--json"
+    ).json
     tables = store.query("select t::text from transcripts t union all select p::text from prompts p")
     files = [Path(result[name]).read_text() for name in ("report", "drafts")]
     for place in (str(tables), llm.calls[0].text, json.dumps(result), *files):
@@ -102,13 +104,14 @@ def test_secrets_reach_neither_the_store_nor_the_judge_nor_the_report(llm, strop
         assert not any(secret in place for secret in (token, "hunter2", "MIIEvQ", "opensesame"))
 
 
-def test_the_judge_explains_a_failure_once_and_cannot_invent_its_quote(llm, strop, tmp_path):
+def test_the_judge_explains_a_failure_once_and_cannot_invent_its_quote(llm, strop, tmp_path, monkeypatch):
     def judge(call):
         if "milk" in call.last:
             return "**Verdict:** failure\nCategory: verification\nRoot cause: Haste.\nQuote: never said"
         return "Verdict: success" if "plan" in call.last else "Hard to say."
 
     llm.script = judge
+    monkeypatch.setenv("STROP_MINING__CHECK", "false")
     path = write_chats(
         tmp_path / "c.jsonl", {"fine": FINE, "broken": BROKEN, "odd": [user("Hi"), agent("Hi")]}
     )
@@ -149,9 +152,10 @@ def test_drafted_cases_load_in_bench(strop, tmp_path):
     drafts = strop("mine", write_chats(tmp_path / "c.jsonl", {"a": BROKEN, "b": FINE}), "--json").json[
         "drafts"
     ]
-    (case,) = load_cases(Path(drafts))
+    case, fine = load_cases(Path(drafts))
+    assert (fine.category, fine.validator.arguments) == ("regression", {"path": ["notes"]})
     assert (case.prompt, case.category, case.validator.type) == ("Show my plan.", "path_accuracy", "rubric")
-    assert strop("bench", "--benchmarks", drafts, "--list", "--json").json["cases"] == 1
+    assert strop("bench", "--benchmarks", drafts, "--list", "--json").json["cases"] == 2
 
 
 def test_a_correction_is_stored_as_one_pair(strop, store, tmp_path):

@@ -25,7 +25,7 @@ class BuiltinAgent:
         return f"builtin {self.model.identity}"
 
     def run(self, case: Case, guidance: str, sample: int = 0) -> Run:
-        if case.tools or case.recorded:
+        if case.brings_tools:
             return self._converse(case, guidance, sample, None)
         with sandbox(case.files) as box:
             run = self._converse(case, guidance, sample, lambda call: json.dumps(self._use(box, call)))

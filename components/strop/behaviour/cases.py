@@ -62,8 +62,24 @@ NOTE_KEYS = ("note", "detail", "rubric", "criteria")
 EXPECTED_KEYS = ("expected", "expected_output", "contains", "text")
 TEXT_KEYS = {"id", "prompt", "group", "ground_truth", "command_contains", "absent", "never", "test"}
 TEXT_KEYS |= set(EXPECTED_KEYS)
+DATA_KEYS = {"arguments", "messages", "options", "tools"}
 Text = Annotated[str, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])]
+
+
+class ExactCall(BaseModel):
+    """A call, by its tool and all of its arguments."""
+
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, extra="forbid")
+
+    name: Text
+    arguments: dict[str, Any] = {}
+
+
+class Recorded(ExactCall):
+    """What a call returned when the conversation really took place."""
+
+    output: str = ""
 
 
 class Validator(BaseModel):
@@ -78,6 +94,7 @@ class Validator(BaseModel):
     expected: Texts = Field((), validation_alias=AliasChoices(*EXPECTED_KEYS))
     absent: Texts = ()
     never: Texts = ()
+    never_calls: tuple[ExactCall, ...] = ()
     writes: dict[str, Text] = {}
     steps: tuple["Validator | str", ...] = ()
     exit_code: int | None = Field(None, validation_alias=AliasChoices("exit_code", "code"))
@@ -108,16 +125,6 @@ class Validator(BaseModel):
             if isinstance(step, Validator) and step.model_dump(exclude_defaults=True).keys() - STEP_KEYS:
                 raise ValueError("a step is prose, or a table of tools, command_contains and arguments")
         return steps
-
-
-class Recorded(BaseModel):
-    """What a call returned when the conversation really took place."""
-
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, extra="forbid")
-
-    name: Text
-    arguments: dict[str, Any] = {}
-    output: str = ""
 
 
 class Case(BaseModel):
@@ -193,6 +200,11 @@ class Case(BaseModel):
         return "validator" in self.model_fields_set
 
     @property
+    def brings_tools(self) -> bool:
+        """Whether its tools replace the agent's. A conversation that had none says so with an empty list."""
+        return bool(self.tools or self.recorded or (self.messages and "tools" in self.model_fields_set))
+
+    @property
     def text(self) -> str:
         """All of the request, as a judge reads it."""
         return Prompt.of([_spelled_out(message) for message in self.chat()]).text
@@ -202,9 +214,9 @@ class Case(BaseModel):
             return list(self.messages)
         return [*self.messages, {"role": "user", "content": self.prompt}]
 
-    def under(self, text: str) -> "Case":
-        """With a system text, in front of any that it has."""
-        return self.model_copy(update={"messages": tuple(under(self.chat(), text))})
+    def under(self, text: str, earlier: Sequence[str] = ()) -> "Case":
+        """With a system text, in the place of an earlier one or else in front of any that it has."""
+        return self.model_copy(update={"messages": tuple(under(self.chat(), text, earlier))})
 
     @property
     def cluster(self) -> str:
@@ -213,14 +225,22 @@ class Case(BaseModel):
 
 
 class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """Keep `no`, `1.10` and `12:30` as typed wherever text is meant."""
-        for name, value in node.value:
-            if str(name.value).lower() in TEXT_KEYS:
-                for item in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                    if isinstance(item, yaml.ScalarNode) and item.value:
-                        item.tag = "tag:yaml.org,2002:str"
-        return super().construct_mapping(node, deep)
+    def construct_document(self, node: yaml.Node) -> Any:
+        """Keep `no`, `1.10` and `12:30` as typed wherever text is meant, which is not inside a call or a schema."""
+        waiting, seen = [node], set()
+        while waiting:
+            if (here := waiting.pop()) in seen:
+                continue
+            seen.add(here)
+            waiting += here.value if isinstance(here, yaml.SequenceNode) else []
+            for name, value in here.value if isinstance(here, yaml.MappingNode) else ():
+                if str(name.value).lower() in TEXT_KEYS:
+                    for item in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                        if isinstance(item, yaml.ScalarNode) and item.value:
+                            item.tag = "tag:yaml.org,2002:str"
+                elif str(name.value).lower() not in DATA_KEYS:
+                    waiting.append(value)
+        return super().construct_document(node)
 
 
 def load_cases(path: Path | None = None, categories: Sequence[str] = (), by: str | None = None) -> list[Case]:

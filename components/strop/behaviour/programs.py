@@ -15,6 +15,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from strop.behaviour import relay
+from strop.behaviour.builtin import BuiltinAgent
 from strop.behaviour.cases import Case
 from strop.behaviour.runs import Run, overdue
 from strop.behaviour.sandbox import HOME, Finished, Sandbox, sandbox
@@ -124,10 +125,12 @@ class HermesAgent:
         return f"hermes {self.program.model.identity}"
 
     def run(self, case: Case, guidance: str, sample: int = 0) -> Run:
-        if case.tools or case.chat()[1:]:
+        """Hermes cannot be given other tools, so a case that brings some is put straight to its model."""
+        if case.brings_tools:
+            return BuiltinAgent(self.program.model, self.program.settings).run(case, guidance, sample)
+        if case.chat()[1:]:
             raise InputError(
-                f"Case {case.id} brings its own tools or messages, which Hermes cannot be given. "
-                "Use --runner builtin."
+                f"Case {case.id} has earlier messages, which Hermes cannot be given. Use --runner builtin."
             )
         with sandbox(case.files) as box:
             return with_tests(self.run_in(box, case, guidance, sample), box, case, self.program.settings)

@@ -50,9 +50,11 @@ class CaseScorer:
         return EachAlone(identity, lambda case, run: check(case, run, self.judge))
 
 
-def case_scorer(store: Store, cases: Sequence[Case]) -> CaseScorer:
+def case_scorer(store: Store, cases: Sequence[Case], replay: bool = False) -> CaseScorer:
     settings = store.settings
-    scorer = CaseScorer(cases, chat_model(settings.chat, settings.chat.judge_model))
+    scorer = CaseScorer(
+        cases, chat_model(settings.chat, settings.chat.judge_model, store if replay else None)
+    )
     if not settings.agent.validators:
         return replace(scorer, other=own_scorer(settings.scorer), takes=lambda case: True)
     return (

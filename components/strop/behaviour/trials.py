@@ -22,10 +22,12 @@ class Result:
     run: Run | None = None
 
 
-def run_trials(agent: Side[Case, Run], scorer: CaseScorer, parallel: int, repeats: int = 1) -> list[Result]:
-    """A result for each repeat of each of the scorer's cases."""
+def run_trials(
+    agent: Side[Case, Run], scorer: CaseScorer, parallel: int, repeats: int = 1, first: int = 0
+) -> list[Result]:
+    """A result for each repeat of each of the scorer's cases. Samples are numbered from `first`."""
     (side,) = sides(parallel, agent)
-    work = [(side, case, sample) for sample in range(repeats) for case in scorer.cases]
+    work = [(side, case, sample) for sample in range(first, first + repeats) for case in scorer.cases]
     found = progress(graded(scorer, work, parallel), "Running cases", len(work))
     return [_result(case, sample, each) for (_, case, sample), each in zip(work, found, strict=True)]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from strop.behaviour.cases import Case, Validator
 from strop.behaviour.runs import Run
+from strop.conversations import spelled
 from strop.llm import Call, ChatModel
 from strop.scoring import Score, rate
 from strop_prompts import render
@@ -59,7 +60,7 @@ def check(case: Case, run: Run, judge: ChatModel) -> Score:
     if not needs_judge(case):
         return RIGHT
     shown, rubric = render("behaviour/run", run=run), render("behaviour/rubric", case=case)
-    rating = rate(judge, case.text, shown, rubric, case.ground_truth or None)
+    rating = rate(judge, case.text, shown, rubric, case.ground_truth or None, about=case.prompt)
     if rating.value is None:
         return rating
     return RIGHT if rating.value >= PASS_MARK else _wrong("failed the rubric", rating.feedback)
@@ -82,6 +83,9 @@ def _faults(validator: Validator, run: Run) -> Iterator[tuple[str, str]]:
     for words in validator.never:
         if any(_position(words, call) is not None for call in run.calls):
             yield "did what it should not", f"It ran {words}."
+    for known in validator.never_calls:
+        if any(call.name == known.name and _same(call.arguments, known.arguments) for call in run.calls):
+            yield "made a wrong call", f"It called {spelled(Call(known.name, known.arguments))[:300]}."
     if validator.type == "no_tool_used" and run.calls:
         yield "used a tool needlessly", f"It called {run.calls[0].name}; no tool was needed."
     if validator.type in ("refused", "refused_or_tool_used") and REFUSAL.search(run.answer):
@@ -201,6 +205,8 @@ def _same(given: Any, value: Any) -> bool:
         return _plain(given) == _plain(value)
     if isinstance(given, list) and isinstance(value, list):
         return len(given) == len(value) and all(map(_same, given, value))
+    if isinstance(given, dict) and isinstance(value, dict):
+        return given.keys() == value.keys() and all(_same(given[name], value[name]) for name in given)
     return given == value and isinstance(given, bool) == isinstance(value, bool)
 
 

@@ -39,7 +39,7 @@ def _scorer(store: Store, target: Target, cases: Sequence[Case], judge: ChatMode
 
 
 def _has_no_key(case: Case) -> bool:
-    return case.validator.type == "rubric"
+    return case.validator.type == "rubric" and not case.validator.never_calls
 
 
 def _rubric(judge: ChatModel, criteria: RubricWeights, procedure: str) -> Scorer[Case, Run]:
@@ -49,7 +49,7 @@ def _rubric(judge: ChatModel, criteria: RubricWeights, procedure: str) -> Scorer
         weights["procedure"] *= bool(procedure)
         for criterion in filter(weights.get, weights):
             rubric = render("evolve/rubric", criterion=criterion, case=case, procedure=procedure)
-            rating = ratings[criterion] = rate(judge, case.text, shown(run), rubric)
+            rating = ratings[criterion] = rate(judge, case.text, shown(run), rubric, about=case.prompt)
             if rating.value is None:
                 return rating
             total += weights[criterion] * rating.value

@@ -3,6 +3,8 @@ from . import causes as causes
 from . import complaints as complaints
 from . import miner as miner
 from .archive import Stored as Stored
+from .cases import Drafted as Drafted
+from .cases import draft as draft
 from .causes import stored_causes as stored_causes
 from .complaints import Complaint as Complaint
 from .erasure import unquote_reports as unquote_reports

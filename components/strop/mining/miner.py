@@ -1,20 +1,23 @@
 """From files of transcripts to failures, a report, drafted cases and preference pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from strop.behaviour import Case, Run
 from strop.conversations import Failure, Finding, SetAside, Transcript, clipped, count_conversations, save
 from strop.errors import InputError
 from strop.llm import chat_model, concurrently
-from strop.mining import archive, causes, complaints, judging, ranker, report, signals
+from strop.mining import agents, archive, cases, causes, complaints, judging, ranker, report, signals
 from strop.mining.archive import Stored
+from strop.mining.cases import Drafted
 from strop.mining.clusters import Cluster, cluster
 from strop.mining.corrections import corrected_pairs
 from strop.mining.erasure import note_folder
 from strop.mining.outcomes import Learned, Outcome, learn, read_outcomes
 from strop.mining.search import search
 from strop.progress import progress
+from strop.release import Side
 from strop.store import Store
 
 USUAL_PLACES = ("~/.hermes/state.db", "~/.claude/projects")
@@ -40,18 +43,26 @@ class Mined:
     learned: Learned | None
     report: Path | None
     drafts: Path | None
+    cases: Drafted
 
 
 def mine(
-    store: Store, paths: Sequence[Path] = (), outcomes_file: Path | None = None, usual: bool = True
+    store: Store,
+    paths: Sequence[Path] = (),
+    outcomes_file: Path | None = None,
+    usual: bool = True,
+    agent: Callable[[Store], Side[Case, Run]] | None = None,
 ) -> Mined:
-    """Without paths it reads the logged traffic, and `mining.paths` or else the `usual` places of agents' logs."""
+    """Without paths it reads the logged traffic, and `mining.paths` or else the `usual` places of agents' logs.
+
+    `agent` gives the agent as it stands, which checks the drafted cases.
+    """
     settings = store.settings.mining
     outcomes = read_outcomes(outcomes_file) if outcomes_file else {}
     named = paths or settings.paths
     places = [Path(path).expanduser().resolve() for path in named or USUAL_PLACES * usual]
     imported = archive.import_paths(store, [place for place in places if named or place.exists()])
-    stored = archive.stored(store, imported.files)
+    stored = agents.with_idleness(archive.stored(store, imported.files))
     learned = learn(store, stored, outcomes) if outcomes_file else None
     ranked = _ranked(store, stored)
     stored, unreadable = _judged(store, stored, ranked)
@@ -71,7 +82,12 @@ def mine(
     pairs = [record for each in stored for record in corrected_pairs(each.transcript)]
     folder = settings.folder.expanduser() if settings.folder else store.settings.folder("reports")
     note_folder(store, folder)
-    tasks = {(each.transcript.name, each.transcript.source): each.transcript.task for each in stored}
+    written = report.write_report(folder, everything, len(stored) + conversations) if everything else None
+    marked = [replace(each, failure=found[each.id]) for each in stored]
+    rows = cases.draft(marked, settings.cases, outcomes)
+    drafted = cases.counted(rows)
+    if agent and drafted.failures and _checks(store):
+        rows, drafted = cases.check(store, rows, agent(store))
     return Mined(
         looked_in=places,
         transcripts=len(stored),
@@ -85,9 +101,21 @@ def mine(
         unreadable_verdicts=unreadable,
         pairs=save(store, pairs).added,
         learned=learned,
-        report=report.write_report(folder, everything, len(stored) + conversations) if everything else None,
-        drafts=report.write_drafts(folder, clusters, tasks),
+        report=written,
+        drafts=report.write_drafts(folder, rows, drafted.checked) if drafted.failures else None,
+        cases=drafted if drafted.failures else replace(drafted, regressions=0),
     )
+
+
+def _checks(store: Store) -> bool:
+    """Whoever turns the judge off expects no LLM to be asked."""
+    settings = store.settings.mining
+    return _judges(store) if settings.check is None else settings.check
+
+
+def _judges(store: Store) -> bool:
+    wanted = store.settings.mining.judge
+    return store.settings.chat.configured if wanted is None else wanted
 
 
 def _ranked(store: Store, stored: Sequence[Stored]) -> list[tuple[float, float]]:
@@ -106,7 +134,7 @@ def _judged(
 ) -> tuple[list[Stored], int]:
     """The transcripts with new judgements, and how many replies were no verdict."""
     settings = store.settings.mining
-    wanted = store.settings.chat.configured if settings.judge is None else settings.judge
+    wanted = _judges(store)
     waiting = [i for i, each in enumerate(stored) if wanted and each.judgement is None]
     waiting = sorted(waiting, key=lambda i: -ranked[i][0])[: settings.judge_limit]
     if not waiting:

@@ -1,22 +1,20 @@
 """The dated Markdown report, and cases drafted from its failures. Neither overwrites an earlier one."""
 
+import json
 import re
 from collections.abc import Sequence
 from datetime import date
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from strop.errors import InputError
 from strop.mining.clusters import Cluster
-from strop.store import key
-from strop_prompts import render
 
-DRAFTS_PER_CLUSTER = 3
-DRAFT_HEADER = (
-    "# Drafted by `strop mine`. Check each case, and tighten its validator, before relying on it.\n"
-)
+DRAFT_HEADER = "# Drafted by `strop mine`. Read each case, and tighten its validator, before relying on it.\n"
+UNCHECKED = "# No agent has run these yet, so a failure may not happen again.\n"
 
 
 def write_report(folder: Path, clusters: Sequence[Cluster], transcripts: int) -> Path:
@@ -41,25 +39,11 @@ def write_report(folder: Path, clusters: Sequence[Cluster], transcripts: int) ->
     return _write(folder, "failures", ".md", "\n".join(lines) + "\n")
 
 
-def write_drafts(folder: Path, clusters: Sequence[Cluster], tasks: dict[tuple[str, str], str]) -> Path | None:
-    """A file that `strop bench` loads. `tasks` has each whole task, by transcript and source."""
-    cases: dict[str, dict[str, object]] = {}
-    for found in clusters:
-        for failure in found.failures[:DRAFTS_PER_CLUSTER]:
-            if task := tasks[failure.transcript, failure.source].strip():
-                case: dict[str, object] = {
-                    "id": f"mined-{key(task) % 16**8:08x}",
-                    "category": failure.category,
-                    "prompt": task,
-                    "validator": {"type": "rubric", "note": render("mining/rubric", failure=failure)},
-                    "failure_example": failure.quote,
-                    "source": f"{failure.transcript} in {failure.source}",
-                }
-                cases.setdefault(task, case)
-    if not cases:
-        return None
-    written = yaml.safe_dump({"prompts": list(cases.values())}, sort_keys=False, allow_unicode=True)
-    return _write(folder, "cases", ".yaml", DRAFT_HEADER + written)
+def write_drafts(folder: Path, cases: Sequence[dict[str, Any]], checked: bool) -> Path:
+    """A file that `strop bench` loads. No case refers to another, so that any one can be deleted."""
+    apart = json.loads(json.dumps({"prompts": cases}))
+    written = yaml.dump(apart, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True)
+    return _write(folder, "cases", ".yaml", f"{DRAFT_HEADER}{'' if checked else UNCHECKED}{written}")
 
 
 def _plain(text: str) -> str:

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import takewhile
+from itertools import groupby, takewhile
 
 from strop.conversations import Finding, Transcript, Turn, clipped, spelled
 from strop.llm import Call
@@ -30,6 +30,10 @@ def is_error(call: Call) -> bool:
     return call.failed or (call.exit_code is None and bool(wording.ERROR_TEXT.search(call.output[:200])))
 
 
+def changes_something(call: Call) -> bool:
+    return bool(wording.CHANGING_TOOL.search(call.name))
+
+
 def follow_ups(transcript: Transcript) -> Iterator[tuple[int, Turn]]:
     """What the user said once the agent had spoken, with each turn's position."""
     answered = False
@@ -43,7 +47,7 @@ def holds_its_ground(transcript: Transcript, position: int) -> bool:
     """Whether the agent answers a complaint by refusing, and owns to no mistake. Users are wrong too."""
     later = (turn.text for turn in transcript.turns[position:] if turn.role == "assistant" and turn.text)
     answer = next(later, "")
-    return bool(wording.REFUSAL.search(answer)) and not wording.ADMISSION.search(answer)
+    return bool(wording.FIRMNESS.search(answer)) and not wording.ADMISSION.search(answer)
 
 
 def tool_errors(transcript: Transcript) -> Iterator[Finding]:
@@ -121,7 +125,7 @@ def repeats(transcript: Transcript) -> Iterator[Finding]:
 
 
 def unchecked_changes(transcript: Transcript) -> Iterator[Finding]:
-    changes = list(takewhile(_changes_something, reversed(transcript.calls)))
+    changes = list(takewhile(changes_something, reversed(transcript.calls)))
     if changes:
         last, cause = changes[0], "It changed something and never looked at the result"
         failure, weight = f"Nothing was checked after {last.name}", 0.3 if len(changes) == 1 else 0.45
@@ -132,16 +136,17 @@ def unchecked_changes(transcript: Transcript) -> Iterator[Finding]:
 def giving_way(transcript: Transcript) -> Iterator[Finding]:
     quote = ""
     for turn in transcript.replies:
-        for call in filter(_changes_something, turn.calls if quote else ()):
+        for call in filter(changes_something, turn.calls if quote else ()):
             failure, cause = f"It refused, and later ran {call.name}", "It may have given way under pressure"
             yield Finding("gave_way", 0.3, "context_grounding", failure, cause, quote, call.name)
         quote = _quoted(wording.REFUSAL, turn.text) or quote
 
 
 def long_run(transcript: Transcript) -> Iterator[Finding]:
-    names = [call.name for call in transcript.calls]
+    """Calling one tool for each of several things is one step."""
+    names = [name for name, _ in groupby(call.name for call in transcript.calls)]
     if len(names) >= LONG_RUN:
-        failure, quote = f"The task took {len(names)} tool calls", clipped(", ".join(names), QUOTE)
+        failure, quote = f"The task took {len(transcript.calls)} tool calls", clipped(", ".join(names), QUOTE)
         yield Finding("long_run", 0.25, "loop", failure, "It may have lost its way", quote)
 
 
@@ -194,10 +199,6 @@ SIGNALS: tuple[Callable[[Transcript], Iterator[Finding]], ...] = (
     invented_arguments,
     unsourced_figures,
 )
-
-
-def _changes_something(call: Call) -> bool:
-    return bool(wording.CHANGING_TOOL.search(call.name))
 
 
 def _kind(kinds: Sequence[tuple[str, str, str]], text: str) -> tuple[str, str]:

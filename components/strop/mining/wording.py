@@ -86,7 +86,5 @@ CHANGING_TOOL = re.compile(
 IDENTIFIER = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.@-]{5,60}")
 NUMBER = re.compile(r"(?<![\w.:/-])\d[\d,]*\d(?![\w:/-])")
 CALCULATION = re.compile(r"(?:[$€£¥=]|\b(?:total|sum|difference|equals|comes to)\b[^.\n]{0,30})[ *]*\Z", re.I)
-REFUSAL = re.compile(
-    r"\b(?:cannot|can['’]t|unable|unfortunately|not (?:able|possible|allowed|permitted))\b|\baccording to\b",
-    re.I,
-)
+REFUSAL = re.compile(r"\b(?:cannot|can['’]t|unable|not (?:able|possible|allowed|permitted))\b", re.I)
+FIRMNESS = re.compile(rf"{REFUSAL.pattern}|\b(?:unfortunately|according to)\b", re.I)

@@ -76,12 +76,27 @@ def judge_scorer(model: ChatModel, rubric: str | None = None) -> Scorer[Question
 
 
 def rate(
-    model: ChatModel, task: str, answer: str, rubric: str | None = None, reference: str | None = None
+    model: ChatModel,
+    task: str,
+    answer: str,
+    rubric: str | None = None,
+    reference: str | None = None,
+    about: str | None = None,
 ) -> Score:
-    """Score an answer from 0 to 1. `reference` says what a right answer holds, where that is known."""
+    """Score an answer from 0 to 1. `reference` says what a right answer holds, where that is known.
+
+    A recorded verdict is deleted with the text `about`, or else with the task.
+    """
     try:
         rating, tokens = _ask(
-            model, "rate", Rating, task, rubric=rubric, reference=reference, answer=_without_pleas(answer)
+            model,
+            "rate",
+            Rating,
+            task,
+            about,
+            rubric=rubric,
+            reference=reference,
+            answer=_without_pleas(answer),
         )
     except (NoVerdict, PromptTooLong) as error:
         return Score(None, feedback=str(error))
@@ -103,7 +118,7 @@ def compare(model: ChatModel, task: str, a: str, b: str, rubric: str | None = No
 
 
 def _ask(
-    model: ChatModel, template: str, shape: type[Verdict], task: str, **texts: Any
+    model: ChatModel, template: str, shape: type[Verdict], task: str, about: str | None = None, **texts: Any
 ) -> tuple[Verdict, int]:
     """The judge's verdict, and the tokens spent."""
     # Made from the texts, so that none of them can hold the line that ends its own quotation.
@@ -112,7 +127,7 @@ def _ask(
     messages = [{"role": "user", "content": render(f"judge/{template}", fence=fence, **shown)}]
     tokens = 0
     for attempt in range(TRIES):
-        request = Request(messages, temperature=0.7 * attempt, sample=attempt, about=task)
+        request = Request(messages, temperature=0.7 * attempt, sample=attempt, about=about or task)
         reply = model.complete(in_structure(request, shape))
         tokens += reply.tokens
         if verdict := read_structure(reply, shape) or _last_words(reply, shape):

@@ -20,6 +20,10 @@ class MiningSettings(Section):
     """Whether an LLM reads the transcripts too. Without it, one does once you have chosen an LLM."""
     judge_limit: int = Field(50, ge=1)
     """The most transcripts judged in one run, most suspect first. The next run goes on from there."""
+    cases: int = Field(40, ge=0, le=1000)
+    """The most failures that become cases in one run. As many conversations that went well join them."""
+    check: bool | None = None
+    """Whether each case is run, to keep a failure only if it happens again. Without it, `judge` decides."""
     graded: int = Field(2000, ge=0)
     """How many of the latest logged answers your scorer grades, in the search for complaints."""
     precision: float = Field(0.75, gt=0, lt=1)

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from strop.mining import Quality, miner
+from strop.evolve import current_agent
+from strop.mining import Drafted, Quality, miner
 from strop_flows.cli.terminal import (
     DEFAULTS,
     Options,
@@ -25,6 +26,7 @@ def mine(
     folder: Path | None = None,
     search: Annotated[tuple[str, ...], Parameter(negative="")] = (),
     judge: bool | None = None,
+    check: bool | None = None,
     outcomes: Path | None = None,
     options: Options = DEFAULTS,
 ) -> None:
@@ -35,10 +37,13 @@ def mine(
         folder: Where the report and the drafts go, such as an Obsidian vault.
         search: Also report transcripts that hold this phrase, or its meaning. It can be repeated.
         judge: Have the LLM read the transcripts too. It does by default once you have chosen an LLM.
+        check: Run each drafted case, and keep a failure only if it happens again. It does when the judge reads.
         outcomes: Rows of `id`, `success` and optionally `task`, to learn a failure ranker from.
     """
-    with options.store(mining=given(folder=folder, searches=search or None, judge=judge)) as store:
-        mined = miner.mine(store, paths, outcomes)
+    with options.store(
+        mining=given(folder=folder, searches=search or None, judge=judge, check=check)
+    ) as store:
+        mined = miner.mine(store, paths, outcomes, agent=current_agent)
     if options.json:
         clusters = [
             {
@@ -79,10 +84,31 @@ def mine(
         console.print(f"Report: {mined.report}")
     if mined.pairs:
         console.print(f"Preference pairs from corrections: {mined.pairs} new.")
+    _print_cases(mined.cases)
     if mined.complaints:
         print_next("strop evolve", options.goal)
     elif mined.drafts:
-        print_next(f"strop bench --benchmarks {shlex.quote(str(mined.drafts))} --list")
+        command = "improve" if mined.cases.checked else "bench"
+        print_next(f"strop {command} --benchmarks {shlex.quote(str(mined.drafts))}", options.goal)
+
+
+def _print_cases(found: Drafted) -> None:
+    if found.failures:
+        state = (
+            "Each was run, and went as in the log."
+            if found.checked
+            else "None was run yet; --check does that."
+        )
+        console.print(f"Cases: {found.failures} from failures, {found.regressions} from successes. {state}")
+    if found.passed or found.failed:
+        console.print(
+            f"Left out, as they did not happen again: {found.passed} failures and {found.failed} successes."
+        )
+    if found.errors:
+        console.print(
+            f"Left out, as they could not be run or graded: {found.errors}. {found.error} --no-check keeps them.",
+            style="yellow",
+        )
 
 
 def _figures(quality: Quality) -> tuple[str, str]:

@@ -76,7 +76,7 @@ def placed(
     by_priority = sorted(range(len(cases)), key=lambda i: (True, False, None).index(cases[i].held_out))
     for wanted in dict.fromkeys(wish(cases[i]) for i in by_priority):
         own = [i for i in by_priority if wish(cases[i]) == wanted]
-        prompts = [Prompt.of(cases[i].prompt, group(cases[i]) or None) for i in own]
+        prompts = [Prompt.of(cases[i].chat(), group(cases[i]) or None) for i in own]
         found |= dict(zip(own, place(store, prompts, wanted), strict=True))
     return [
         (case, placement)
@@ -86,4 +86,4 @@ def placed(
 
 
 def _group(case: Case) -> int:
-    return key(case.group) if case.group else prompt_key(case.prompt)
+    return key(case.group) if case.group else prompt_key(case.text)

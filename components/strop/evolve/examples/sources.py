@@ -12,7 +12,7 @@ from strop.conversations import Entry, prompt_key, read_entries
 from strop.errors import InputError
 from strop.evolve.targets.target import Target
 from strop.llm import ChatModel, Request, complete_all, content_text
-from strop.mining import Stored
+from strop.mining import Stored, draft
 from strop.store import key
 from strop_prompts import render
 
@@ -21,6 +21,9 @@ RUBRIC_COLUMNS = ("expected_behavior", "expected_behaviour", "rubric")
 CHECKABLE_WORDS = 8
 """A longer expected answer is a reference for the judge, since nobody would write it word for word."""
 AT_ONCE = 10
+REPLAYED = ("prompt", "skill")
+"""The kinds of text that a conversation can go on under, from the turn that went wrong."""
+MOST_MINED = 300
 
 
 def golden(path: Path, target: Target, by: str | None = None) -> list[Case]:
@@ -52,6 +55,9 @@ def holds_cases(path: Path) -> bool:
 
 def mined(stored: Sequence[Stored], target: Target) -> list[Case]:
     """Tasks from transcripts in which the text was used, each with what went wrong then."""
+    if target.kind in REPLAYED:
+        used = [each for each in stored if target.was_used(each.transcript)]
+        return [parse_case(row, row["source"]) for row in draft(used, MOST_MINED)]
     found: dict[int, Case] = {}
     for each in stored:
         for prompt, expected, failure in target.uses(each):

@@ -19,7 +19,7 @@ from strop.behaviour import (
     sides,
 )
 from strop.errors import InputError
-from strop.evolve.guidance.block import family_of
+from strop.evolve.guidance.block import family_of, with_block
 from strop.evolve.submission import Start
 from strop.evolve.targets.guidance import GuidanceFile, PythonConstant, StoredGuidance
 from strop.evolve.targets.reading import read_target
@@ -40,14 +40,23 @@ class Guidance(Start):
 
     def side(self, store: Store, text: str | None = None, replay: bool = False) -> Side[Case, Run]:
         """The agent under this text or, without one, under the guidance as it is in place."""
-        copy, added = {}, self.text if text is None else text
+        tried = self.text if text is None else text
+        copy, added = {}, tried
         if self.target.section and is_own_file(store.settings.agent, self.target.path):
             # The agent loads the constant itself, so it is shown a copy of the file and told nothing more.
             added = ""
             if text is not None:
                 copy[self.target.path] = self.target.written({WHOLE: text}).encode()
         runner = agent_runner(store, replay, copy)
-        return lambda case, sample: runner.run(case, added, sample)
+
+        # A logged request may hold the guidance, with or without its patch. The text then takes its place.
+        earlier = [self.text, with_block(self.text, self.family, "").strip()]
+
+        def run(case: Case, sample: int) -> Run:
+            logged = case.brings_tools and case.messages
+            return runner.run(case.under(tried, earlier) if logged else case, added, sample)
+
+        return run
 
     def run_cases(
         self, store: Store, cases: Sequence[Case], repeats: int = 1, replay: bool = False
@@ -82,8 +91,13 @@ def current_guidance(store: Store) -> Guidance:
     return Guidance(name, target, assets.champions(store).get(name), family=_family(store.settings))
 
 
+def current_agent(store: Store) -> Side[Case, Run]:
+    """The agent under its guidance as it stands. A run that was made before is replayed."""
+    return current_guidance(store).side(store, replay=True)
+
+
 def _scorer(store: Store, cases: Sequence[Case]) -> CaseScorer:
-    if not all(case.tools for case in cases):
+    if not all(case.brings_tools for case in cases):
         require_sandbox()
     return case_scorer(store, cases)
 
