@@ -8,7 +8,7 @@ create table trials (
 -- A trial that is under way keeps its share, and one that is over is not opened again.
 insert into trials (promotion, share, ended)
 select id, 0.1, at < now() - interval '14 days' and id not in (
-           select (value ->> 'promotion')::int8 from responses, jsonb_each(arms)
+           select (value ->> 'promotion')::int8 from old_responses, jsonb_each(arms)
            where created_at > now() - interval '2 days')
 from ledger where event = 'promotion';
 
