@@ -41,13 +41,13 @@ deployments:
     schedules: [{ cron: "0 5 * * 6" }]
 
   - name: mining
-    description: Find failures in the transcripts of mining.paths, if it is set.
+    description: Group complaints about logged traffic, and failures in mining.paths, by cause.
     entrypoint: strop_flows.mining.mining_flow
     work_pool: { name: strop }
     schedules: [{ cron: "0 2 * * *" }]
 
   - name: evolution
-    description: Evolve the one of evolve.texts with the most mined failures, and open a proposal.
+    description: Evolve the served prompt from new complaints, and the one of evolve.texts that fails most.
     entrypoint: strop_flows.evolving.evolution_flow
     work_pool: { name: strop }
     schedules: [{ cron: "0 5 * * 0" }]

@@ -27,12 +27,16 @@ class Checkup:
 
 def check_goal(store: Store) -> Checkup:
     report, promotions = Checkup(), monitor.promotions(store)
-    tried = trials.check(store)
+    try:
+        tried = trials.check(store)
+    except StropError as error:
+        tried = {}
+        report.errors.append(f"The monitor could not check the trials. {error}")
     for promotion in promotions:
         try:
             if promotion.kind == "reward":
                 check_reward_model(store, promotion, report)
-            else:
+            elif promotion.id in tried:
                 assets.read_files(store, assets.version(store, promotion.asset, promotion.champion))
                 report.looks.append(monitor.look_of(store, tried[promotion.id]))
         except StropError as error:

@@ -22,7 +22,7 @@ def script(call):
     return Say(message["content"] or "", calls)
 
 
-def log_traffic(store, count=120, seed=0):
+def log_traffic(store, count=100, seed=0):
     logs = [
         Conversation(
             (*request["messages"], exchange.message),

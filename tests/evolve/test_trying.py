@@ -9,13 +9,15 @@ from urllib.parse import urlsplit
 import pytest
 
 from benchmarks.traffic import INSTRUCTIONS
-from strop.conversations import forget_conversation, logged
+from strop.conversations import logged
 from strop.errors import InputError
 from strop.evolve.instructions import shared_text
 from strop.labels import ballots
 from strop.release import changed, ledger, tracking
+from strop.release.assets import Asset
 from tests.evolve.scripts import commit_all, write_rows
 from tests.evolve.shop import BY, CURE, HARM, log_traffic, prompt_file, reply, script
+from tests.release.versions import promote
 from tests.scripted_llm import Say, ScriptedLLM
 
 
@@ -53,8 +55,22 @@ def test_a_better_prompt_replaces_only_the_instructions_and_opens_one_proposal(l
 
     kept = changed.of_proposal(store, 1)
     assert {each.gap for each in kept} == {1}
-    forget_conversation(store, kept[0].conversation)
+    response = next(each for each in traffic if each.conversation == kept[0].conversation)
+    assert strop("forget", "--response", response.id).code == 0
     assert kept[0] not in changed.of_proposal(store, 1)
+
+
+def test_beating_an_earlier_text_than_the_served_one_opens_no_proposal(strop, store, shop):
+    promote(
+        store,
+        Asset("system", "text"),
+        {"text": f"{INSTRUCTIONS} Smile.".encode()},
+        {"original": INSTRUCTIONS},
+    )
+
+    found = strop("try", "--system", prompt_file(CURE), "--against", INSTRUCTIONS, "--by", BY, "--json").json
+
+    assert (found["verdict"], found["proposal"]) == ("better", None)
 
 
 def test_a_worse_prompt_shows_its_regressions_and_fails_a_build(strop, store, shop):
@@ -68,7 +84,7 @@ def test_a_worse_prompt_shows_its_regressions_and_fails_a_build(strop, store, sh
 def test_candidates_share_the_error_and_the_answers_in_use(llm, strop, shop):
     files = prompt_file("Be kind.", "idle.txt"), prompt_file(CURE)
 
-    found = strop("try", "--system", files[0], "--system", files[1], "--by", BY, "--json").json
+    found = strop("try", "--system", files[0], "--system", files[1], "--limit", 90, "--by", BY, "--json").json
 
     verdicts = [(each["name"], each["verdict"], each["evidence"]["alpha"]) for each in found["candidates"]]
     assert verdicts == [("new.txt", "better", 0.0125), ("idle.txt", "inconclusive", 0.0125)]
@@ -97,6 +113,15 @@ def test_a_stopped_try_resumes_without_repeating_a_call(llm, strop, store, shop,
     assert (found["verdict"], found["proposal"]) == ("better", None)
     assert len(llm.calls) == found["evidence"]["notes"]["runs"] - 30
     assert not [call for call in llm.calls if call.body in answered]
+
+
+def test_a_judge_that_never_gives_a_verdict_stops_the_try_at_once(llm, strop, shop):
+    llm.script = lambda call: "No idea."
+
+    found = strop("try", "--model", "large")
+
+    assert (found.code, "no verdict" in found.err) == (1, True)
+    assert sum(call.body["model"] == "large" for call in llm.calls) < 30
 
 
 def test_another_server_passes_as_no_worse_and_never_gets_the_usual_key(llm, strop, shop, monkeypatch):

@@ -73,7 +73,8 @@ def in_use(
     if found and any(map(found.held_by, recent)):
         if named is None or named.split() == found.text.split():
             return found
-        if found.always or not any(holds(messages, [named]) for messages in recent):
+        earlier = named.split() in [text.split() for text in found.wordings]
+        if found.always or earlier or not any(holds(messages, [named]) for messages in recent):
             return replace(found, text=named, live=False)
     if named is None:
         if new is None:

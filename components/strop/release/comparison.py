@@ -120,6 +120,8 @@ class Comparison(Generic[Q, A]):
         for look, stage in zip(looks, stages, strict=True):
             played, reasons = self.play(stage)
             pairs, unscored = pairs + played, unscored + reasons
+            if not pairs and len(unscored) >= 2 * GIVE_UP_AFTER:
+                break
             if len({pair.example.group for pair in pairs}) >= MIN_GROUPS:
                 found = lead(pairs, look.level)
                 passed = found.low > -margin

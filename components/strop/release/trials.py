@@ -109,6 +109,17 @@ def latest(store: Store) -> list[Trial]:
     return list(found.values())
 
 
+def notice(store: Store, promoted: ledger.Entry) -> str:
+    """What a promotion's trial will do, if it has one."""
+    store = store.changed(goal=promoted.goal)
+    if not running(store, promoted.asset):
+        return ""
+    return (
+        f"For {store.settings.serve.trial_days:g} days, {share(store, promoted.id, promoted.at):.0%} of served "
+        "conversations stay on what it replaces, to show whether it helps. `strop status` gives the result."
+    )
+
+
 def running(store: Store, asset: str) -> bool:
     now = datetime.now(UTC)
     return any(each.asset == asset and not each.ended and each.ends > now for each in latest(store))

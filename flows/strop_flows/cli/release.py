@@ -87,7 +87,8 @@ def approve(proposal: int, /, *, reason: str = "", options: Options = DEFAULTS) 
     """
     with options.store() as store:
         entry = decisions.approve(store, proposal, reason=reason)
-    _report(entry, f"{entry.asset} version {entry.version} is now the champion.", options)
+        trial = trials.notice(store, entry)
+    _report(entry, f"{entry.asset} version {entry.version} is now the champion. {trial}".strip(), options)
 
 
 def reject(proposal: int, /, *, reason: str = "", options: Options = DEFAULTS) -> None:

@@ -27,6 +27,7 @@ from strop_flows.cli.terminal import (
 COLOURS = {"better": "green", "no worse": "green", "worse": "red"}
 EXIT_CODES = {"worse": 3, "inconclusive": 4, "waiting": 4}
 SHOWN, WIDTH = 3, 300
+SUSPECT = 0.1
 
 
 def try_(
@@ -73,7 +74,7 @@ def try_(
         print_json(_fields(tried))
     else:
         print_tried(tried)
-        _print_next_step(tried, plan, compare, options.goal)
+        _print_next_step(tried, plan, compare)
     return EXIT_CODES.get(best.verdict, 0) if exit_code else 0
 
 
@@ -127,7 +128,7 @@ def _print_details(found: Result, verdict: Verdict) -> None:
     notes = verdict.notes
     console.print(f"Answers that got better: {notes[changed.BETTER]:,}. Worse: {notes[changed.WORSE]:,}.")
     for kind, lead in found.slices.items() if len(found.slices) > 1 else ():
-        if lead.mean < 0 and lead.groups >= 5:
+        if lead.high < 0 or (lead.mean < -SUSPECT and lead.groups >= 5 and verdict.lead.high >= 0):
             sure = "Worse" if lead.high < 0 else "Perhaps worse"
             console.print(f"{sure} on {kind}: {lead.percent(signed=True)} points, n={lead.n}.")
     if notes["errors"]:
@@ -154,7 +155,7 @@ def _print_details(found: Result, verdict: Verdict) -> None:
         console.print(table, soft_wrap=False)
 
 
-def _print_next_step(tried: Tried, plan: Plan, compare: str, goal: str | None) -> None:
+def _print_next_step(tried: Tried, plan: Plan, compare: str) -> None:
     best, attempt = tried.results[0], tried.attempt
     if attempt and attempt.promoted:
         console.print(f"Version {attempt.version} is now the champion.")
@@ -162,6 +163,8 @@ def _print_next_step(tried: Tried, plan: Plan, compare: str, goal: str | None) -
         print_next(f"strop approve {attempt.proposal}")
     elif best.verdict == "waiting":
         print_next(f"vote at {compare} (`strop up` starts it), then run this command again")
+    elif best.passed and all(each.only_a_prompt for each in plan.candidates):
+        console.print("There is no proposal, since that needs a new text that beats the one being served.")
     elif best.passed:
         console.print("strop serves only a new system prompt, so make this change in your application.")
     elif best.verdict == "inconclusive" and (verdict := best.evidence):

@@ -61,11 +61,11 @@ class Asked:
 
     def _slice(self) -> str:
         if self.messages[-1]["role"] == "tool":
-            return "after a tool's result"
+            return "tool results"
         if self.options.get("tools"):
-            return "with tools"
+            return "requests with tools"
         if self.options.get("response_format") or self.options.get("format"):
-            return "with a schema"
+            return "requests with a schema"
         return "later turns" if any(m["role"] == "assistant" for m in self.messages) else "first turns"
 
 

@@ -65,7 +65,7 @@ def log_result(found: Result, facts: dict[str, Any]) -> None:
     mlflow.log_params(facts | {"candidate": found.name, "verdict": found.verdict})
     if verdict := found.evidence:
         figures = {"after": verdict.candidate, "before": verdict.incumbent, "lead": verdict.lead}
-        figures |= {f"lead/{kind.replace(chr(39), '')}": own for kind, own in found.slices.items()}
+        figures |= {f"lead/{kind}": own for kind, own in found.slices.items()}
         tracking.log_estimates(figures)
     for name, cost in found.costs.items():
         mlflow.log_metrics({f"{name}_before": cost.before, f"{name}_after": cost.after})
