@@ -30,6 +30,9 @@ from strop_flows.stack import services
 SAMPLE = Path(__file__).parents[1] / "sample" / "tasks.jsonl"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FIRST_SHARE = 0.2
+REQUESTS = SAMPLE.with_name("requests.jsonl")
+OLD_PROMPT = "You are the assistant of a camping shop. Be friendly."
+NEW_PROMPT = "Answer in one sentence, with the exact figure from the notes."
 PROMPT = "Describe a lighthouse in one short sentence. Do not use any commas."
 
 
@@ -54,9 +57,12 @@ def demo(*, options: Options = DEFAULTS) -> None:
         if assets.champions(store):
             entry = decisions.rollback(store, assets.REWARD.name, "demo")
             console.print(f"Version {entry.version} is out; the champion is {entry.other or 'none'}.")
-        _step("5. Sharpen an answer from a small local model")
+        _step("5. Try an edited system prompt on a small local model, as `strop try` does")
+        tried = _try(store)
+        _step("6. Sharpen an answer from that model")
         sharpened = _sharpen(store)
         summary = {
+            "tried": tried,
             "champions": assets.champions(store),
             "ledger": ledger.history(store),
             "home": store.settings.home,
@@ -110,6 +116,24 @@ def _sharpen(store: Store) -> dict[str, Any]:
     )
     console.print(result.reason)
     return {"output": result.output, "improved": result.improved, "tokens": result.tokens}
+
+
+def _try(store: Store) -> dict[str, Any]:
+    from strop.evolve import Plan, candidates, try_changes
+    from strop_flows.cli.trying import print_tried
+
+    console.print(f"In use: {OLD_PROMPT}\nEdited: {NEW_PROMPT}")
+    edited = store.settings.home / "edited.txt"
+    edited.write_text(f"{NEW_PROMPT}\n", encoding="utf-8")
+    scorer = {"by": f"{SAMPLE.with_name('scorer.py')}:short_and_exact"}
+    store = store.changed(chat={"model": MODEL, "concurrency": 20}, scorer=scorer)
+    tried = try_changes(store, Plan(candidates([edited.name]), OLD_PROMPT, REQUESTS))
+    print_tried(tried)
+    proposal = tried.attempt and tried.attempt.proposal
+    if proposal:
+        decisions.reconcile(store)
+        console.print(f"It waits for a decision as proposal {proposal}.")
+    return {"verdict": tried.results[0].verdict, "proposal": proposal}
 
 
 def _step(title: str) -> None:
