@@ -53,24 +53,27 @@ def real_draw(store: Store, prompts: Sequence[Answered], rng: Random) -> list[An
 
 
 def components(store: Store, prompts: Sequence[Answered]) -> np.ndarray:
-    """The main directions of the answers' features, by prompt and answer. No label has a part in them."""
+    """The main directions of the answers' features, in the file's order. No label has a part in them."""
     examples = [(prompt.text, output.text) for prompt, outputs in prompts for output in outputs]
     vectors = FeatureSet(store.settings.features).vectors(examples, store)
     raw, standardise = torch.tensor(vectors.output).float(), Standardise(vectors.output.shape[1])
     standardise.fit(raw, [b.output_columns for b in vectors.blocks], [b.weight for b in vectors.blocks])
     found = standardise(raw).numpy()
     directions = np.linalg.eigh(found.T @ found)[1][:, -COMPONENTS:]
-    return (found @ directions).reshape(len(prompts), -1, COMPONENTS)
+    return found @ directions
 
 
 def curve_draw(prompts: Sequence[Answered], features: np.ndarray, rng: Random) -> list[list[bool]]:
     """Whether each rule passes at each size. Once every prompt has a thumb, its other answers get theirs."""
-    count, each = features.shape[:2]
-    prompt = np.tile(rng.permutation(count), each)
-    answer = (rng.integers(each, size=count)[prompt] + np.arange(count * each) // count) % each
-    outputs = [prompts[p][1][a] for p, a in zip(prompt, answer, strict=True)]
+    sizes = [len(outputs) for _, outputs in prompts]
+    prompt, turn = (
+        np.repeat(rng.permutation(len(sizes)), sizes),
+        np.concatenate([rng.permutation(n) for n in sizes]),
+    )
+    order, every = np.lexsort((prompt, turn)), [output for _, outputs in prompts for output in outputs]
+    outputs = [every[row] for row in order]
     target, lengths = np.array([(output.thumb, len(output.text)) for output in outputs]).T
-    home = Home(homes.table(rng, target, prompt, first_length=lengths), features[prompt, answer])
+    home = Home(homes.table(rng, target, prompt[order], first_length=lengths), features[order])
     passes = []
     for size in SIZES:
         training, test = (

@@ -18,8 +18,8 @@ from strop.reward.model import RewardModel
 from strop.reward.train.corpus import Corpus
 from strop.reward.train.folds import corpus_leads
 
-WINDOW = 1000
-HALF_LIFE = 250
+WINDOW = 600
+HALF_LIFE = 100
 """A label weighs half as much once this many have come after it."""
 PENALTY = 2.0
 LEAST_TRUST = 0.05
