@@ -10,6 +10,8 @@ import pytest
 from benchmarks.importing import logs
 from benchmarks.importing.logs import LOGS, Chat, write
 from strop.conversations import Layout, count_conversations, logged, message_text, read_entries, transcripts
+from strop.evolve.examples.sources import golden
+from strop.evolve.trying.requests import from_file
 from strop.labels import preview
 from strop.sharpen.tasks import read_tasks
 from tests.formats.test_tables import ASKED, BAD, GOOD, GRANITE, TIN, Q, shown
@@ -290,3 +292,21 @@ def test_a_hermes_profile_keeps_compacted_turns_once_and_drops_rewound_ones(tmp_
         )
         database.executemany("insert into messages values (null, 's', ?, ?, ?, ?)", rows)
     assert said(tmp_path) == [[f"{role}: {text}" for role, text in [*old, ("user", "Thanks.")]]]
+
+
+def test_a_folder_of_many_small_files_is_one_import_and_a_stranger_in_it_is_set_aside(store, strop, tmp_path):
+    (folder := tmp_path / "export").mkdir()
+    for n in range(30):
+        write(
+            folder / f"{n}.json",
+            [{"prompt": f"Question {n}?", "output": GOOD, "thumb": "up", "rater": "ann"}],
+        )
+    (folder / "settings.json").write_text('{"theme": "dark"}')
+    result = strop("import", folder, "--json").json
+    assert (result["imported"], result["rejected"]) == (30, 1) and "settings.json" in result["reasons"][0]
+
+
+def test_evolving_and_trying_take_their_requests_from_a_log(tmp_path):
+    path = LOGS["Langfuse"].write(tmp_path, [CHAT])
+    assert [case.prompt for case in golden(path, None)] == [Q, "No, a metal."]
+    assert [asked.messages for asked in from_file(path)] == [CHAT.messages[:2], CHAT.messages[:4]]

@@ -95,10 +95,8 @@ class FileVotes(Votes):
 
     def finish(self, connection: Connection) -> int:
         """Store them. Returns how many of the records had a vote that was new or changed."""
-        # The planner takes tables that grow inside one transaction to be empty.
-        connection.execute("analyze staged; set local enable_nestloop = off")
         (row,) = connection.execute(FINISH, self.about, prepare=False)
-        connection.execute("drop table staged; set local enable_nestloop = default")
+        connection.execute("truncate staged")
         return int(row["count"])
 
 

@@ -17,16 +17,9 @@ votes as materialized (
     select n.*, case when rater <> '' or (occasion = 0 and nth = 1) or (lateness = 1 and s.id is not null) then base
                      else hashint8extended(base # occasion, nth) # base end as id
     from numbered n
-    left join stored s on s.id = base and s.import_id is null and s.source = n.source and occasion <> 0
+    left join lateral (select id from stored s where id = n.base and import_id is null and s.source = n.source
+                                                 and n.occasion <> 0 offset 0) s on true
     where rater = '' or lateness = 1
-),
-
--- What files have said before of each named vote.
-said as (
-    select id, max(h.given_at) as latest, bool_or(digest = %(digest)s) as copied,
-           (array_agg(h.value = v.value and h.given_at is not distinct from v.given_at order by import_id desc)
-               filter (where file = %(file)s))[1] as repeated
-    from votes v join held h using (id) where rater <> '' group by id
 ),
 
 -- A vote replaces its rater's stored one, unless it is older, or this file has said the same before.
@@ -36,7 +29,12 @@ compared as materialized (
            and not coalesce(s.import_id is null and labelled_at > case
                    when s.source in ('review', 'feedback') then given_at
                    when s.source = v.source then to_timestamp(%(saved)s::int8 + 1) end, false) as replaces
-    from votes v left join stored s using (id) left join said using (id)
+    from votes v
+    left join lateral (select * from stored where id = v.id offset 0) s on true,
+    lateral (select max(h.given_at) as latest, bool_or(digest = %(digest)s) as copied,
+                    (array_agg(h.value = v.value and h.given_at is not distinct from v.given_at order by import_id desc)
+                        filter (where file = %(file)s))[1] as repeated
+             from held h where h.id = v.id and s.value <> v.value) said
 ),
 
 new_ratings as (

@@ -87,7 +87,7 @@ def scored_test_prompts(store: Store, limit: int) -> list[Row]:
 def agreement_with_people(store: Store) -> list[Row]:
     """For each `origin`, whether each of its votes was the `same` as a person's, and their `groups`.
 
-    People without names are left out of their own comparison: the store keeps only votes of theirs that differ.
+    People without names are left out of their own comparison: two of their votes may be one person's.
     """
     return store.query(
         """select other.origin, array_agg((other.preferred = person.preferred)::int) as same,

@@ -12,7 +12,7 @@ import strop.errors
 COMMANDS = {
     "Learn from labels": {
         "demo": ("demo:demo", "Run the whole loop on the bundled sample."),
-        "import": ("labels:import_", "Store pairs, rated outputs or candidate sets."),
+        "import": ("labels:import_", "Store logs, ratings and preferences."),
         "learn": ("learn:learn", "Label logs with a scorer or a judge, and train."),
         "run": ("reward:run", "Extract, validate, train, evaluate and gate a reward model."),
         "evaluate": ("reward:evaluate", "Measure a reward model on a labelled file."),
