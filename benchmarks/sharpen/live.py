@@ -68,7 +68,8 @@ def run(sweep_prompts: int, tune_templates: bool) -> dict[str, Any]:
             "policy": (policy.truth, policy.tokens),
             "any of 8 passes (oracle)": (truths.max(1), eight.tokens),
         }
-        swept = _sweep(store, replace(exam, tasks=exam.tasks[:sweep_prompts]), tuned.policy)
+        few = replace(exam, tasks=exam.tasks[:sweep_prompts])
+        swept = _sweep(store, few, tuned.policy) if sweep_prompts else None
 
     standings = [standing(exam, name, truth, tokens, one.truth) for name, (truth, tokens) in rows.items()]
     console.print("Test prompts")
@@ -82,10 +83,13 @@ def run(sweep_prompts: int, tune_templates: bool) -> dict[str, Any]:
     print_table(
         ["the policy has", "%"], [(name, "{:.1f} [{:.1f}, {:.1f}]".format(*s)) for name, s in shares.items()]
     )
-    console.print(f"Templates, on the first {sweep_prompts} test prompts")
-    print_table(HEADERS, [found.cells() for found in swept["standings"]])
-    console.print(f"The policy's gain less twice the better sweep's: {swept['lead'].percent(signed=True)}")
-    console.print(f"Rewrites that were cut or held no answer: {swept['failed']:.0%}")
+    if swept:
+        console.print(f"Templates, on the first {sweep_prompts} test prompts")
+        print_table(HEADERS, [found.cells() for found in swept["standings"]])
+        console.print(
+            f"The policy's gain less twice the better sweep's: {swept['lead'].percent(signed=True)}"
+        )
+        console.print(f"Rewrites that were cut or held no answer: {swept['failed']:.0%}")
     return {"tuning": tuned.standings, "test": standings, "leads": leads, "shares": shares, "sweep": swept}
 
 

@@ -43,13 +43,13 @@ class Fold:
 
 
 def run_kinds() -> dict[str, Any]:
-    with recorded_store("sharpen-kinds") as store:
+    with recorded_store("sharpen") as store:
         return report("Kinds held out from training and tuning", list(kind_folds(store, test_tasks())))
 
 
 def run_forms() -> dict[str, Any]:
-    with recorded_store("sharpen-forms") as store:
-        return report("JSON forms", list(form_folds(store, "test")))
+    with recorded_store("sharpen") as store:
+        return report("JSON forms", list(form_folds(store.changed(goal="forms"), "test")))
 
 
 def kind_folds(store: Store, tested: Sequence[Task]) -> Iterator[Fold]:
