@@ -28,6 +28,7 @@ def mine(
     judge: bool | None = None,
     check: bool | None = None,
     outcomes: Path | None = None,
+    by: str | None = None,
     options: Options = DEFAULTS,
 ) -> None:
     """Group complaints about your traffic, and failures in transcripts, by cause.
@@ -39,9 +40,10 @@ def mine(
         judge: Have the LLM read the transcripts too. It does by default once you have chosen an LLM.
         check: Run each drafted case, and keep a failure only if it happens again. It does when the judge reads.
         outcomes: Rows of `id`, `success` and optionally `task`, to learn a failure ranker from.
+        by: Your own scorer, such as FILE.py:FUNCTION. The logged answers that it scores lowest are complaints.
     """
     with options.store(
-        mining=given(folder=folder, searches=search or None, judge=judge, check=check)
+        mining=given(folder=folder, searches=search or None, judge=judge, check=check), scorer=given(by=by)
     ) as store:
         mined = miner.mine(store, paths, outcomes, agent=current_agent)
     if options.json:
@@ -86,7 +88,7 @@ def mine(
         console.print(f"Preference pairs from corrections: {mined.pairs} new.")
     _print_cases(mined.cases)
     if mined.complaints:
-        print_next("strop evolve", options.goal)
+        print_next(f"strop evolve --by {shlex.quote(by)}" if by else "strop evolve", options.goal)
     elif mined.drafts:
         command = "improve" if mined.cases.checked else "bench"
         print_next(f"strop {command} --benchmarks {shlex.quote(str(mined.drafts))}", options.goal)
