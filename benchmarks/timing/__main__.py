@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from benchmarks.timing import calls, commands
+from benchmarks.timing import calls, commands, pages
 from benchmarks.timing.clock import Row, command
 from benchmarks.workspace import write_results
 from strop_flows.cli.terminal import print_table
@@ -20,6 +20,10 @@ def main() -> None:
     parser.add_argument(
         "--only-outputs", action="store_true", help="time import, extraction and validation alone"
     )
+    parser.add_argument(
+        "--messages", type=int, default=1_000_000, help="how many are stored behind the pages"
+    )
+    parser.add_argument("--only-pages", action="store_true", help="time the pages and searches alone")
     arguments = parser.parse_args()
     parts: list[Callable[[], Iterator[Row]]] = [
         commands.reward,
@@ -32,6 +36,8 @@ def main() -> None:
     parts = ([] if arguments.only_outputs else parts) + [
         partial(commands.stored_outputs, n) for n in arguments.outputs
     ]
+    if not arguments.only_outputs:
+        parts = ([] if arguments.only_pages else parts) + [partial(pages.pages, arguments.messages)]
     llm, rows = ScriptedLLM(commands.stand_in), []
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)

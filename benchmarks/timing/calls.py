@@ -1,7 +1,9 @@
 """Python calls, and requests to a running endpoint."""
 
+import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -10,7 +12,7 @@ from tenacity import Retrying, stop_after_delay, wait_fixed
 
 import strop
 from benchmarks.timing.clock import STROP, Row, call, toys
-from strop.settings import load_settings
+from strop.settings import Settings, load_settings
 from strop.web.credentials import password
 from tests.ports import spare_port
 from tests.reward.toy import toy_example
@@ -26,36 +28,45 @@ def python() -> Iterator[Row]:
     yield call("champion.sharpen", "1 prompt", lambda: champion.sharpen(next(asks)))
 
 
-def endpoints() -> Iterator[Row]:
+@contextmanager
+def serving(environment: Mapping[str, str], settings: Settings) -> Iterator[Callable[..., Any]]:
+    """`strop serve` in a process of its own, and a function that asks it for a path."""
     port = spare_port()
     url, session = f"http://127.0.0.1:{port}", requests.Session()
-    session.headers["Authorization"] = f"Bearer {password(load_settings())}"
+    session.headers["Authorization"] = f"Bearer {password(settings)}"
 
-    def ask(path: str, body: Any = None) -> Any:
-        response = session.request("POST" if body else "GET", url + path, json=body)
+    def ask(path: str, body: Any = None, form: Any = None) -> Any:
+        response = session.request("POST" if body or form else "GET", url + path, json=body, data=form)
         response.raise_for_status()
         return response
 
-    with subprocess.Popen([*STROP, "serve", "--port", str(port)], stderr=subprocess.DEVNULL) as server:
+    with subprocess.Popen(
+        [*STROP, "serve", "--port", str(port)], stderr=subprocess.DEVNULL, env=environment
+    ) as server:
         try:
             Retrying(stop=stop_after_delay(120), wait=wait_fixed(0.3))(ask, "/health")
-            prompt, good, bad = toy_example(0)
-            for size, copies in {"short": 1, "20 times as long": 20}.items():
-                chat = {
-                    "model": "scripted",
-                    "stream": False,
-                    "messages": [{"role": "user", "content": prompt * copies}],
-                }
-                feedback = {"response_id": ask("/v1/chat/completions", chat).json()["id"], "thumb": "up"}
-                for path, body in {
-                    "/v1/chat/completions": chat,
-                    "/api/chat": chat,
-                    "/v1/score": {"prompt": prompt, "output": good * copies},
-                    "/v1/rank": {"prompt": prompt, "outputs": [good * copies, bad * copies]},
-                    "/v1/feedback": feedback,
-                }.items():
-                    yield call(path, size, partial(ask, path, body))
-            for path in ("/", "/compare", "/releases", "/v1/models", "/metrics"):
-                yield call(path, "5,000 pairs stored", partial(ask, path))
+            yield ask
         finally:
             server.terminate()
+
+
+def endpoints() -> Iterator[Row]:
+    with serving(os.environ, load_settings()) as ask:
+        prompt, good, bad = toy_example(0)
+        for size, copies in {"short": 1, "20 times as long": 20}.items():
+            chat = {
+                "model": "scripted",
+                "stream": False,
+                "messages": [{"role": "user", "content": prompt * copies}],
+            }
+            feedback = {"response_id": ask("/v1/chat/completions", chat).json()["id"], "thumb": "up"}
+            for path, body in {
+                "/v1/chat/completions": chat,
+                "/api/chat": chat,
+                "/v1/score": {"prompt": prompt, "output": good * copies},
+                "/v1/rank": {"prompt": prompt, "outputs": [good * copies, bad * copies]},
+                "/v1/feedback": feedback,
+            }.items():
+                yield call(path, size, partial(ask, path, body))
+        for path in ("/v1/models", "/metrics"):
+            yield call(path, "5,000 pairs stored", partial(ask, path))

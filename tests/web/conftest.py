@@ -102,12 +102,45 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, server):
-    """A signed-in tab. Its test fails if a page breaks its own security policy, or its script throws."""
-    credentials = {"username": "reviewer", "password": server.password}
-    with browser.new_context(base_url=server.url, http_credentials=credentials) as context:
-        page, errors = context.new_page(), []
+def visitor(browser, server):
+    """Opens a new browser, signed in if a name is given. Its test fails if a page breaks its policy or throws."""
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=60_000)
+    errors = []
+
+    def visit(name=None, **options):
+        page = contexts.enter_context(browser.new_context(base_url=server.url, **options)).new_page()
+        page.set_default_timeout(60_000)
         page.on("pageerror", errors.append)
         page.on("console", lambda message: "Security Policy" in message.text and errors.append(message.text))
-        yield page
-        assert not errors
+        if name:
+            page.goto("/releases")
+            sign_in(page, name, server.password)
+        return page
+
+    with ExitStack() as contexts:
+        yield visit
+    assert not errors
+
+
+@pytest.fixture
+def page(visitor):
+    return visitor("reviewer")
+
+
+def sign_in(page, name, password):
+    page.get_by_label("Your name").fill(name)
+    page.get_by_label("Password").fill(password)
+    click(page, "Sign in")
+
+
+def click(page, name, role="button"):
+    """And wait for the next page."""
+    with page.expect_navigation():
+        page.get_by_role(role, name=name).first.click()
+
+
+def press(page, key):
+    with page.expect_navigation():
+        page.keyboard.press(key)

@@ -14,13 +14,14 @@ from strop.web.pages import routes as pages
 from tests.release.versions import propose
 from tests.web.conftest import eventually
 
+PAGES = [route for router in pages.ROUTERS for route in router.routes if route.path != "/sign-in"]
 CHAT = {"messages": [{"role": "user", "content": "Hello"}]}
 
 
 def test_every_route_but_the_two_that_say_it_is_up_needs_the_token(server, llm):
     routes = [
         (method, route.path)
-        for route in [*api.router.routes, *proxy.router.routes, *pages.router.routes]
+        for route in [*api.router.routes, *proxy.router.routes, *PAGES]
         for method in route.methods
     ]
     with httpx.Client(base_url=server.url) as stranger:
@@ -43,9 +44,7 @@ def test_an_application_can_neither_read_the_pages_nor_approve(serve, require_to
         base_url=server.url, headers={"authorization": f"Bearer {server.token}"}
     ) as application:
         statuses = {
-            application.request(method, route.path).status_code
-            for route in pages.router.routes
-            for method in route.methods
+            application.request(method, route.path).status_code for route in PAGES for method in route.methods
         }
         assert statuses == {401}
         for route in [*api.router.routes, *proxy.router.routes]:

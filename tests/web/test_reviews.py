@@ -3,11 +3,13 @@ from collections import Counter
 
 import pytest
 
+from strop.conversations import Conversation, logged, save_conversations
 from strop.conversations.records import Output, Prompt, Record
 from strop.conversations.saving import save
 from strop.errors import InputError
 from strop.labels import ballots
 from strop.labels.extraction import extract
+from strop.labels.offers import offer
 
 
 def unlabelled(count, name="Question", **first):
@@ -35,7 +37,7 @@ def test_every_pair_comes_once_on_a_random_side_and_the_vote_follows_the_answer(
                  join outputs o on o.id = case preferred when 'a' then output_a else output_b end"""
     assert store.query(winners) == [{"text": "first"}]
     assert extract(store)["evidence"].all()
-    assert review_all(store, "someone else") == []
+    assert [len(review_all(store, rater)) for rater in ("a second", "a third")] == [40, 0]
 
 
 def test_flagged_pairs_come_first_mixed_with_random_ones_and_only_train(store):
@@ -55,12 +57,12 @@ def test_flagged_pairs_come_first_mixed_with_random_ones_and_only_train(store):
     assert all(row["evidence"] for row in asked if row["reason"] == "random")
 
 
-def test_a_split_vote_is_put_to_a_third_person_only(store):
+def test_a_split_vote_is_put_to_other_people(store):
     for rater, preferred in {"one": "a", "two": "b"}.items():
         save(store, [Record(r.prompt, r.outputs, preferred, rater=rater) for r in unlabelled(10)])
     training = store.query("select count(*) from prompts where split = 'train'")[0]["count"]
 
-    assert [len(review_all(store, rater)) for rater in ("one", "three", "four")] == [0, training, 0]
+    assert [len(review_all(store, rater)) for rater in ("one", "three", "four")] == [0, training, training]
     assert training > 0
 
 
@@ -77,15 +79,55 @@ def test_a_reload_keeps_the_pair_and_two_people_get_different_ones(store):
         ballots.vote(store, "you", mine.id, "a")
 
 
-def test_a_repeated_or_changed_vote_counts_once_and_undo_takes_it_back(store):
+def test_a_vote_stands_until_it_is_undone_and_the_next_only_trains(store):
     save(store, unlabelled(3))
     review = ballots.next_review(store, "me", random.Random(0))
 
-    for choice in ("a", "a", "tie"):
-        ballots.vote(store, "me", review.id, choice)
-    assert store.query("select preferred from pairs") == [{"preferred": "tie"}]
+    assert [ballots.vote(store, "me", review.id, choice) for choice in ("tie", "tie", "a")] == ["tie"] * 3
+    assert store.query("select preferred, evidence from pairs") == [{"preferred": "tie", "evidence": True}]
 
     ballots.next_review(store, "me", random.Random(0))
-    ballots.vote(store, "me", review.id, None)
+    ballots.undo(store, "me", review.id)
     assert store.query("select preferred from pairs") == []
     assert ballots.next_review(store, "me", random.Random(0)) == review
+    ballots.vote(store, "me", review.id, "tie")
+    assert store.query("select evidence from pairs") == [{"evidence": False}]
+
+
+def test_some_pairs_go_to_a_second_person_while_new_ones_remain(store):
+    save(store, unlabelled(150))
+
+    first, second = (
+        {review.messages[0]["content"] for review in review_all(store, rater, 50)} for rater in ("me", "you")
+    )
+
+    assert 3 <= len(first & second) <= 15
+
+
+def test_a_comparisons_pairs_come_before_all_others_and_get_one_vote(store):
+    save(store, unlabelled(20, "Voted down", thumb=False))
+    offer(store, [(Prompt(f"Offered {i}"), Output("first"), Output("second")) for i in range(4)])
+
+    mine, yours = review_all(store, limit=4), review_all(store, "you")
+
+    assert sorted(review.messages[0]["content"] for review in mine) == [f"Offered {i}" for i in range(4)]
+    assert {review.messages[0]["content"][:10] for review in yours} == {"Voted down"}
+
+
+def test_each_question_comes_once_before_a_greeting_comes_again_and_a_rating_is_feedback(store):
+    asked = ["hi"] * 20 + [f"How heavy is tent {i}?" for i in range(4)]
+    said = [({"role": "user", "content": text}, {"role": "assistant", "content": "So."}) for text in asked]
+    save_conversations(store, [Conversation(messages, user=str(i)) for i, messages in enumerate(said)])
+
+    seen, chance = [], random.Random(0)
+    while review := ballots.next_review(store, "me", chance):
+        ballots.vote(store, "me", review.id, "bad", "Too short")
+        seen.append(review)
+
+    assert ({review.messages[0]["content"] for review in seen[:5]}, len(seen)) == (set(asked), 24)
+    ballots.undo(store, "me", seen[0].id)
+    with pytest.raises(InputError, match="no vote on one answer"):
+        ballots.vote(store, "me", seen[0].id, "tie")
+    opinions = [(o.rater, o.outcome, o.comment, o.review) for r in logged(store) for o in r.feedback]
+    assert opinions == [("me", 0, "Too short", "drawn")] * 23
+    assert store.query("select count(*) from ratings where evidence") == [{"count": 23}]

@@ -1,7 +1,9 @@
 from . import activity as activity
 from . import grades as grades
 from . import imports as imports
+from . import search as search
 from . import texts as texts
+from . import trends as trends
 from .activity import recent_rivals as recent_rivals
 from .activity import sample_examples as sample_examples
 from .conversation import Assignment as Assignment
@@ -18,6 +20,7 @@ from .deletion import forget_response as forget_response
 from .deletion import forget_text as forget_text
 from .deletion import forget_user as forget_user
 from .derived import note_loans as note_loans
+from .feedback import MAX_COMMENT as MAX_COMMENT
 from .feedback import NO_NUL as NO_NUL
 from .feedback import Feedback as Feedback
 from .feedback import Name as Name
@@ -44,6 +47,7 @@ from .log import Journal as Journal
 from .mined import drop_mined as drop_mined
 from .mined import read_turns as read_turns
 from .mined import save_transcripts as save_transcripts
+from .opinions import withdraw_rating as withdraw_rating
 from .packing import stored_name as stored_name
 from .questions import prompt_key as prompt_key
 from .questions import question_of as question_of

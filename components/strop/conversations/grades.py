@@ -70,7 +70,7 @@ def trial_conversations(store: Store, promotion: int, since: datetime, scorer: I
         f"""with served as (select r.id, conversation, trial.value ->> 'arm' as arm from {IN_TRIAL}
                             and r.goal_id = %(goal)s and r.created_at >= %(since)s)
             select arm, avg(outcome) as outcome, min(score) as grade from served
-            left join feedback f on f.response_id = id and origin = 'people'
+            left join feedback f on f.response_id = id and origin = 'people' and review <> 'picked'
             left join grades g on g.response_id = id and scorer = %(scorer)s group by conversation, arm""",
         {"promotion": promotion, "goal": store.goal_id, "since": since, "scorer": str(scorer)},
     )
@@ -79,7 +79,8 @@ def trial_conversations(store: Store, promotion: int, since: datetime, scorer: I
 def rated_conversations(store: Store, since: datetime, until: datetime) -> int:
     """How many served conversations people gave feedback on."""
     sql = """select count(distinct conversation) from feedback join responses on id = response_id
-             where goal_id = %s and origin = 'people' and outcome is not null and given_at between %s and %s"""
+             where goal_id = %s and origin = 'people' and review <> 'picked' and outcome is not null
+               and given_at between %s and %s"""
     return store.query(sql, [store.goal_id, since, until])[0]["count"]
 
 

@@ -1,116 +1,133 @@
-"""The Compare page's queue: which pair a person sees next, and what their vote becomes."""
+"""What each reviewer was shown on the Compare page, and what their vote becomes."""
 
 import random
 from dataclasses import dataclass
 from typing import Literal
 
-from strop.conversations import Output, Record, save, stored_prompt
+from strop.conversations import (
+    Feedback,
+    Output,
+    Record,
+    logged,
+    record_feedback,
+    save,
+    settle,
+    stored_prompt,
+    withdraw_rating,
+)
 from strop.errors import InputError
+from strop.labels import queue
 from strop.llm import Message
 from strop.store import Connection, Row, Store, lock
 
-Vote = Literal["a", "b", "tie", "skip"]
+Vote = Literal["a", "b", "tie", "good", "bad", "skip"]
 SOURCE = "review"
-RANDOM_SHARE = 1 / 3
-
-# Two answers to one prompt that this rater has not been shown, and that nobody else has open.
-UNSEEN = """a.enabled and b.enabled and not exists (
-                select from ballots r where r.output_a in (a.id, b.id) and r.output_b in (a.id, b.id)
-                and (r.rater = %(rater)s or r.vote is null))"""
-VOTES = "from pairs where output_a = a.id and output_b = b.id and origin = 'people'"
-
-# Ids are hashes, so the first prompt after a random id is a draw that its text has no say in.
-RANDOM = f"""select pair.* from prompts p, lateral (
-                 select a.id as a, b.id as b from outputs a join outputs b using (prompt_id)
-                 where prompt_id = p.id and a.id < b.id and {UNSEEN} and not exists (select {VOTES})
-                 order by random() limit 1) pair
-             where p.goal_id = %(goal)s and p.id >= %(start)s order by p.id limit 1"""
-
-# A vote on these may only train, so they come from the training split. That also leaves the random
-# draws from the other splits a fair sample.
-FLAGGED = f"""with flagged as (
-                  select least(a.id, b.id) as a, greatest(a.id, b.id) as b, 0 as votes
-                  from ratings join outputs a on a.id = output_id join outputs b using (prompt_id)
-                  where ratings.source = 'feedback' and kind = 'thumb' and value = 0 and a.id <> b.id
-                  union
-                  select output_a, output_b, count(*) from pairs where origin = 'people' group by 1, 2
-                  having bool_or(preferred = 'a') and not bool_or(rater = %(rater)s)
-                     and count(*) filter (where preferred = 'a') = count(*) filter (where preferred = 'b'))
-              select a.id as a, b.id as b
-              from flagged join outputs a on a.id = flagged.a join outputs b on b.id = flagged.b
-              join prompts p on p.id = a.prompt_id
-              where p.goal_id = %(goal)s and split = 'train' and {UNSEEN}
-                and (votes > 0 or not exists (select {VOTES}))
-              order by a.created_at desc limit 1"""
-
-TEXTS = """select r.*, p.text, p.messages, p.agent, p.conversation_id, a.text as a, b.text as b
-           from ballots r join outputs a on a.id = output_a join outputs b on b.id = output_b
-           join prompts p on p.id = a.prompt_id where r.goal_id = %(goal)s and rater = %(rater)s"""
+BALLOTS = """select r.*, p.text, p.messages, p.agent, p.conversation_id, a.text as a, b.text as b
+             from ballots r left join outputs a on a.id = output_a left join outputs b on b.id = output_b
+             left join prompts p on p.id = a.prompt_id where r.goal_id = %(goal)s and rater = %(rater)s"""
 
 
 @dataclass(frozen=True)
 class Review:
-    """All that the page is told, which says nothing of who wrote which answer."""
+    """All that the page is told, which says nothing of who wrote which answer, or of what others made of it."""
 
     id: int
     messages: list[Message]
     a: str
-    b: str
+    b: str | None
+    """None where one answer is rated alone."""
+    vote: Vote | None
 
 
 def next_review(store: Store, rater: str, chance: random.Random) -> Review | None:
-    """The rater's open pair, or a new one. Reloading the page does not draw again."""
-    mine = {"goal": store.goal_id, "rater": rater}
-    still_open = f"{TEXTS} and vote is null order by r.id limit 1"
+    """The rater's open ballot, or a new one. Reloading the page does not draw again."""
     with store.transaction() as connection:
         lock(connection, f"reviews {rater}")
-        row = connection.execute(still_open, mine).fetchone()
-        if row is None and (drawn := _draw(connection, mine, chance)):
-            reason, pair = drawn
-            connection.execute(
-                "insert into ballots (goal_id, rater, output_a, output_b, reason) values (%s, %s, %s, %s, %s)",
-                [store.goal_id, rater, *chance.sample([pair["a"], pair["b"]], 2), reason],
-            )
-            row = connection.execute(still_open, mine).fetchone()
-    return Review(row["id"], stored_prompt(row).chat(), row["a"], row["b"]) if row else None
-
-
-def vote(store: Store, rater: str, review_id: int, choice: Vote | None) -> None:
-    """Record a vote in place of any earlier one. None takes it back, so that the pair is shown again."""
-    with store.transaction() as connection:
         row = connection.execute(
-            f"{TEXTS} and r.id = %(id)s for update of r",
-            {"goal": store.goal_id, "rater": rater, "id": review_id},
+            """update ballots set shown_at = now() where id = (
+                   select min(id) from ballots where goal_id = %s and rater = %s and vote is null) returning id""",
+            [store.goal_id, rater],
         ).fetchone()
-        if row is None:
-            raise InputError("That pair was deleted, or was shown to someone else.")
-        connection.execute("update ballots set vote = %s where id = %s", [choice, review_id])
-        if choice is None or choice == "skip":
+        if row is None and (drawn := queue.draw(store, connection, rater, chance)):
+            sides = chance.sample([drawn.a, drawn.b], 2)
+            row = connection.execute(
+                """insert into ballots (goal_id, rater, output_a, output_b, response_id, question, reason, evidence,
+                                        shown_at)
+                   values (%s, %s, %s, %s, %s, %s, %s, %s, now()) returning id""",
+                [store.goal_id, rater, *sides, drawn.response, drawn.question, drawn.reason, drawn.evidence],
+            ).fetchone()
+    return review(store, rater, row["id"]) if row else None
+
+
+def review(store: Store, rater: str, review_id: int) -> Review | None:
+    """None if it was deleted, or is someone else's."""
+    with store.transaction() as connection:
+        row = _ballot(store, connection, rater, review_id)
+    if row and row["response_id"] is None:
+        return Review(review_id, stored_prompt(row).chat(), row["a"], row["b"], row["vote"])
+    for response in logged(store, ids=[row["response_id"]]) if row else ():
+        # The caller's own messages, which do not give away a trial's arm.
+        return Review(review_id, list(response.messages), response.output.text, None, row and row["vote"])
+    return None
+
+
+def vote(store: Store, rater: str, review_id: int, choice: Vote, comment: str = "") -> Vote:
+    """Returns the vote that stands. That is the first one, until it is undone, so a stale tab changes nothing."""
+    with store.transaction() as connection:
+        row = _locked(store, connection, rater, review_id)
+        if row["vote"]:
+            return row["vote"]
+        if choice != "skip" and (choice in ("good", "bad")) != bool(row["response_id"]):
+            raise InputError(f"{choice} is no vote on {'one answer' if row['response_id'] else 'a pair'}.")
+        if choice in ("a", "b", "tie"):
+            outputs = (Output(row["a"]), Output(row["b"]))
+            record = Record(stored_prompt(row), outputs, choice, "people", rater, row["evidence"], SOURCE)
+            save(store, [record], connection)
+            settle(connection)
+        elif choice != "skip":
+            given = Feedback(
+                response_id=row["response_id"], rater=rater, thumb=choice == "good", comment=comment
+            )
+            record_feedback(store, given, "drawn" if row["evidence"] else "picked")
+        connection.execute(
+            "update ballots set vote = %s, voted_at = now() where id = %s", [choice, review_id]
+        )
+    return choice
+
+
+def undo(store: Store, rater: str, review_id: int) -> None:
+    """The ballot is shown again. A vote was followed by a hint, so the next one is not blind, and only trains."""
+    with store.transaction() as connection:
+        row = _locked(store, connection, rater, review_id)
+        if row["vote"] in ("good", "bad"):
+            withdraw_rating(connection, row["response_id"], rater)
+        elif row["vote"] in ("a", "b", "tie"):
             connection.execute(
                 "delete from pairs where (output_a, output_b, rater, source) = (%s, %s, %s, %s)",
                 [*sorted([row["output_a"], row["output_b"]]), rater, SOURCE],
             )
-            return
-        outputs, evidence = (Output(row["a"]), Output(row["b"])), row["reason"] == "random"
-        save(
-            store,
-            [Record(stored_prompt(row), outputs, choice, "people", rater, evidence, SOURCE)],
-            connection,
+        connection.execute(
+            "update ballots set evidence = evidence and vote = 'skip', vote = null where id = %s and vote is not null",
+            [review_id],
         )
 
 
 def progress_of(store: Store, rater: str) -> Row:
-    """The rater's count of `votes`, and the id of the `last` review that they could undo."""
-    sql = """select count(*) filter (where vote <> 'skip') as votes, max(id) as last
+    """The rater's count of `votes` and of those `today`, and the id of the `last` ballot that they could undo."""
+    sql = """select count(*) filter (where vote <> 'skip') as votes,
+                    count(*) filter (where vote <> 'skip' and voted_at > now() - interval '12 hours') as today,
+                    max(id) as last
              from ballots where goal_id = %s and rater = %s and vote is not null"""
     return store.query(sql, [store.goal_id, rater])[0]
 
 
-def _draw(connection: Connection, mine: Row, chance: random.Random) -> tuple[str, Row] | None:
-    start = chance.randrange(-(2**63), 2**63)
-    ways = [("random", RANDOM, start), ("random", RANDOM, -(2**63))]
-    ways.insert(len(ways) if chance.random() < RANDOM_SHARE else 0, ("flagged", FLAGGED, start))
-    for reason, sql, start in ways:
-        if pair := connection.execute(sql, mine | {"start": start}).fetchone():
-            return reason, pair
-    return None
+def _ballot(store: Store, connection: Connection, rater: str, review_id: int) -> Row | None:
+    whose = {"goal": store.goal_id, "rater": rater, "id": review_id}
+    return connection.execute(f"{BALLOTS} and r.id = %(id)s", whose).fetchone()
+
+
+def _locked(store: Store, connection: Connection, rater: str, review_id: int) -> Row:
+    lock(connection, f"reviews {rater}")
+    if (row := _ballot(store, connection, rater, review_id)) is None:
+        raise InputError("That was deleted, or was shown to someone else. Nothing was changed.")
+    return row

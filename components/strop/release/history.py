@@ -9,12 +9,18 @@ from strop.store import Row, Store
 
 
 def reigns(store: Store) -> list[Row]:
-    """Each champion, who promoted it and on what evidence, and the version before it."""
-    sql = """select distinct on (name) name, kind, assets.champion as version, at, actor,
-                    champions[cardinality(champions) - 1] as earlier, verdict ->> 'reason' as evidence
+    """Each champion, who promoted it and by which proposal, and the version before it."""
+    sql = """select distinct on (name) name, kind, assets.champion as version, at, actor, proposal_id as proposal,
+                    champions[cardinality(champions) - 1] as earlier
              from assets join ledger on ledger.asset_id = assets.id and ledger.version = assets.champion
-             join proposals on proposals.id = proposal_id join attempts on attempts.id = attempt_id
              where goal_id = %s and event = 'promotion' order by name, ledger.id desc"""
+    return store.query(sql, [store.goal_id])
+
+
+def promoted(store: Store) -> list[Row]:
+    """The `name` and `version` of each text and policy that has been in use, and then of each reward model."""
+    sql = """select name, version from assets join ledger on asset_id = assets.id
+             where goal_id = %s and event = 'promotion' order by kind = 'reward', name, version desc"""
     return store.query(sql, [store.goal_id])
 
 

@@ -5,21 +5,24 @@ import base64
 import secrets
 import time
 from contextlib import suppress
+from urllib.parse import quote, urlencode
 
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from strop.errors import ServiceError
 from strop.llm import Refusal, error_body
-from strop.settings import Settings
 from strop.settings.serve import LOOPBACK
+from strop.store import Store
+from strop.web import sign_ins
 from strop.web.credentials import access_token, password
 from strop.web.metrics import Metrics
 from strop.web.pages.rendering import error_page
 
 API = ("/v1/", "/api/")
 FOR_APPLICATIONS = (*API, "/metrics")
-PUBLIC = ("/health", "/static/")
+PUBLIC = ("/health", "/static/", "/sign-in")
 HEADERS = [
     (
         b"content-security-policy",
@@ -30,11 +33,16 @@ HEADERS = [
     (b"cache-control", b"no-store"),
 ]
 CLIENT_LEFT = 499
+SIGNED_OUT = (
+    "You are not signed in, so nothing was done. Sign in with your own name, and the password that "
+    "`strop serve --password` prints."
+)
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
-        self.app, self.limits, self.metrics = app, settings.serve, metrics
+    def __init__(self, app: ASGIApp, store: Store, metrics: Metrics) -> None:
+        settings = store.settings
+        self.app, self.store, self.limits, self.metrics = app, store, settings.serve, metrics
         self.token = access_token(settings).encode() if settings.serve.require_token else None
         self.password = password(settings).encode()
         self.active = 0
@@ -55,7 +63,7 @@ class Guard:
         queued = scope["path"].startswith(API)
         self.active += queued
         try:
-            self._admit(request, queued)
+            await self._admit(request, queued)
             await _while_connected(self.app, scope, await self._body(request), receive, send_marked)
         except Refusal as refusal:
             await refused(request, refusal.status, str(refusal))(scope, receive, send_marked)
@@ -70,8 +78,9 @@ class Guard:
             self.metrics.requests.labels(route, status).inc()
             self.metrics.seconds.labels(route).observe(time.perf_counter() - started)
 
-    def _admit(self, request: Request, queued: bool) -> None:
-        request.state.person, secret = _credentials(request)
+    async def _admit(self, request: Request, queued: bool) -> None:
+        request.state.name, secret = _credentials(request)
+        request.state.sign_in = None
         if request.method not in ("GET", "HEAD") and _cross_site(request):
             raise Refusal(403, "A page on another site may not post here.")
         # With no token, a web page could get in by pointing its own name at 127.0.0.1.
@@ -82,16 +91,26 @@ class Guard:
             "HEAD",
             "/",
         )
-        if not (public or secrets.compare_digest(secret, self.password)):
-            self._admit_application(request, secret)
+        request.state.admitted = secrets.compare_digest(secret, self.password)
+        if not (public or request.state.admitted):
+            if request.scope["path"].startswith(FOR_APPLICATIONS):
+                self._admit_application(secret)
+            else:
+                await self._admit_person(request)
         if queued and self.active > self.limits.max_requests:
             raise Refusal(429, f"{self.limits.max_requests} requests are under way (serve.max_requests).")
 
-    def _admit_application(self, request: Request, secret: bytes) -> None:
-        if not request.scope["path"].startswith(FOR_APPLICATIONS):
-            raise Refusal(
-                401, "Sign in with your own name, and the password that `strop serve --password` prints."
-            )
+    async def _admit_person(self, request: Request) -> None:
+        if cookie := request.cookies.get(sign_ins.cookie_name(self.store.settings)):
+            try:
+                request.state.sign_in = await asyncio.to_thread(sign_ins.signed_in, self.store, cookie)
+            except ServiceError as error:
+                raise Refusal(503, "Postgres is out of reach. `strop doctor` checks it.") from error
+        if request.state.sign_in is None:
+            raise Refusal(401, SIGNED_OUT)
+        request.state.admitted = True
+
+    def _admit_application(self, secret: bytes) -> None:
         if self.token is not None and not secrets.compare_digest(secret, self.token):
             raise Refusal(401, "The API key is missing or wrong. `strop serve --token` prints it.")
 
@@ -114,9 +133,13 @@ def refused(request: Request, status: int, message: str) -> Response:
     if path.startswith(API):
         headers = {"retry-after": "1"} if status in (429, 503) else None
         return JSONResponse(error_body(path, status, message), status, headers)
+    browser = "text/html" in request.headers.get("accept", "")
+    if status == 401 and browser and request.method == "GET" and not path.startswith(FOR_APPLICATIONS):
+        asked = f"{quote(path)}?{request.url.query}".removesuffix("?")
+        return RedirectResponse(f"/sign-in?{urlencode({'then': asked})}", 303)
     page = error_page(status, message)
-    if status == 401:
-        # Unlike a cookie, this sign-in is never sent to another port of the same host.
+    if status == 401 and not browser:
+        # Some HTTP clients send a password only once they are asked for it.
         page.headers["www-authenticate"] = 'Basic realm="strop", charset="UTF-8"'
     return page
 
@@ -136,14 +159,14 @@ async def _while_connected(app: ASGIApp, scope: Scope, body: bytes, receive: Rec
         await handling
 
 
-def _credentials(request: Request) -> tuple[str, bytes]:
+def _credentials(request: Request) -> tuple[str | None, bytes]:
+    """The name, where the scheme has one, and the secret."""
     scheme, _, value = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "basic":
         with suppress(ValueError):
             name, _, secret = base64.b64decode(value).partition(b":")
-            if name.decode().isprintable():
-                return name.decode().strip()[:100], secret
-    return "", (value if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")).encode()
+            return name.decode(), secret
+    return None, (value if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")).encode()
 
 
 def _cross_site(request: Request) -> bool:

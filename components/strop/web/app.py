@@ -1,8 +1,9 @@
 """The server: the endpoint and the review pages, behind one guard."""
 
+import asyncio
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from typing import Any
 
 import uvicorn
@@ -16,10 +17,12 @@ from strop.errors import InputError, StropError
 from strop.llm import Refusal
 from strop.settings.serve import ServeSettings
 from strop.store import Store
-from strop.web.access import Guard, refused
+from strop.web.access import FOR_APPLICATIONS, Guard, refused
 from strop.web.endpoint import proxy, routes
 from strop.web.metrics import Metrics
 from strop.web.pages import routes as pages
+from strop.web.pages.second_answers import SecondAnswers
+from strop.web.pages.visit import explained
 from strop.web.service import open_service
 
 SHUTDOWN_SECONDS = 10
@@ -31,14 +34,14 @@ def create_app(store: Store) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
         async with open_service(store, metrics) as service:
-            yield {"service": service}
+            with closing(SecondAnswers()) as second_answers:
+                yield {"service": service, "second_answers": second_answers}
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
-    app.include_router(routes.router)
-    app.include_router(proxy.router)
-    app.include_router(pages.router)
+    for router in (routes.router, proxy.router, *pages.ROUTERS):
+        app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("strop.web", "static")]))
-    app.add_middleware(Guard, settings=store.settings, metrics=metrics)
+    app.add_middleware(Guard, store=store, metrics=metrics)
     for kind in (Refusal, StropError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)
     return app
@@ -73,11 +76,18 @@ def listen(settings: ServeSettings) -> socket.socket:
 
 
 async def _explain(request: Request, error: Exception) -> Response:
+    status, message = _cause(request, error)
+    if request.scope["path"].startswith(FOR_APPLICATIONS):
+        return refused(request, status, message)
+    return await asyncio.to_thread(explained, request, status, message)
+
+
+def _cause(request: Request, error: Exception) -> tuple[int, str]:
     if isinstance(error, Refusal):
-        return refused(request, error.status, str(error))
+        return error.status, str(error)
     if isinstance(error, HTTPException):
-        return refused(request, error.status_code, f"strop has no route {request.method} {request.url.path}.")
+        return error.status_code, f"strop has no route {request.method} {request.url.path}."
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        return refused(request, 400, f"{first['loc'][-1]}: {first['msg']}.")
-    return refused(request, 400 if isinstance(error, InputError) else 503, str(error))
+        return 400, f"{first['loc'][-1]}: {first['msg']}."
+    return 400 if isinstance(error, InputError) else 503, str(error)

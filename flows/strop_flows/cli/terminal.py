@@ -13,7 +13,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from strop.release import Attempt, decisions
+from strop.release import Attempt, decisions, ledger, wording
 from strop.settings import load_settings
 from strop.store import Store, open_store
 
@@ -104,4 +104,9 @@ def print_decision(attempt: Attempt) -> None:
     if attempt.promoted:
         console.print(f"Version {attempt.version} is now the champion.")
     elif attempt.proposal:
+        with open_store(load_settings()) as store:
+            console.print(
+                f"Proposal {attempt.proposal}. {wording.sentence(ledger.proposal(store, attempt.proposal))}"
+            )
+        console.print(f"What got better and worse: {wording.page_url(store.settings, attempt.proposal)}")
         print_next(f"strop approve {attempt.proposal}")
