@@ -1,5 +1,6 @@
 from . import ballots as ballots
 from . import offers as offers
+from . import queue as queue
 from .export import export_winners as export_winners
 from .extraction import extract as extract
 from .holdings import Summary as Summary

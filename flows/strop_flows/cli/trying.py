@@ -19,6 +19,7 @@ from strop_flows.cli.terminal import (
     attempt_fields,
     console,
     given,
+    print_decision,
     print_json,
     print_next,
     print_table,
@@ -157,10 +158,8 @@ def _print_details(found: Result, verdict: Verdict) -> None:
 
 def _print_next_step(tried: Tried, plan: Plan, compare: str) -> None:
     best, attempt = tried.results[0], tried.attempt
-    if attempt and attempt.promoted:
-        console.print(f"Version {attempt.version} is now the champion.")
-    elif attempt and attempt.proposal:
-        print_next(f"strop approve {attempt.proposal}")
+    if attempt and attempt.proposal:
+        print_decision(attempt)
     elif best.verdict == "waiting":
         print_next(f"vote at {compare} (`strop up` starts it), then run this command again")
     elif best.passed and all(each.only_a_prompt for each in plan.candidates):
