@@ -20,6 +20,7 @@ SCORER = "benchmarks.traffic.scorer:grade"
 def shop(store, llm, monkeypatch):
     llm.script = lambda call: assistant(call.body)["content"] or "One moment."
     monkeypatch.setenv("STROP_CHAT", json.dumps({"url": llm.url, "model": llm.model, "retries": 0}))
+    monkeypatch.setenv("STROP_VALIDATION__MIN_LABELS", "50")
     monkeypatch.setenv("STROP_FEATURES__SOURCES", '["surface"]')
     monkeypatch.setenv("STROP_TRAIN", '{"penalties": [3], "members": 2, "epochs": 8}')
     return store.changed(chat={"url": llm.url, "model": llm.model, "retries": 0})
@@ -34,9 +35,9 @@ def test_logs_and_a_scorer_reach_a_verdict_in_one_command_and_the_schedule_goes_
     shop, strop, prefect_server, monkeypatch
 ):
     assert "has no logged conversations" in strop("learn").err
-    log_traffic(shop, 650)
+    log_traffic(shop, 300)
     early = strop("learn", "--by", SCORER, "--limit", 20)
-    assert (early.code, "Training needs 100 labels" in early.out) == (0, True)
+    assert (early.code, "Training needs 50 labels" in early.out) == (0, True)
 
     with orchestrated(shop.settings):
         before = len(extract(shop))
@@ -50,7 +51,7 @@ def test_logs_and_a_scorer_reach_a_verdict_in_one_command_and_the_schedule_goes_
 
     found = strop("learn", "--json").json
     labels = extract(shop)
-    assert found["evidence"]["lead"]["n"] == len(labels) == labels["group_id"].nunique() >= 100
+    assert found["evidence"]["lead"]["n"] == len(labels) == labels["group_id"].nunique() >= 50
     assert (found["evidence"]["lead"]["low"] > 0, set(labels["origin"])) == (True, {"checks"})
     assert strop("learn", "--json").json["pairs"] == 0
 

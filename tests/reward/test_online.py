@@ -68,6 +68,19 @@ def test_random_labels_and_a_sorted_file_of_thumbs_open_nothing(store):
         assert look(store).attempt is None
 
 
+def test_a_challenger_earns_nothing_by_learning_which_agent_is_liked(store):
+    train_champion(store)
+    rng = random.Random(0)
+    thumbs = [
+        Record(Prompt(prompt, agent=agent), (Output(good + ending, thumb=rng.random() < rate),))
+        for agent, ending, rate, start in [("kind", " Shall I go on?", 0.9, 1000), ("harsh", "", 0.1, 1200)]
+        for prompt, good, _ in map(toy_example, range(start, start + 200))
+    ]
+    save(store, thumbs)
+    found = look(store)
+    assert (found.new_labels, found.evidence < found.threshold) == (400, True)
+
+
 def test_a_flood_from_one_rater_does_not_turn_the_challenger_against_a_quiet_crowd(store):
     save(store, [replace(r, rater=f"rater {n // 2}") for n, r in enumerate(toy_records(200, start=500))])
     train_champion(store)
