@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 import yaml
@@ -204,6 +205,22 @@ def test_a_case_drafted_from_a_deleted_transcript_leaves_past_benchmarks(llm, st
     strop("forget", "--conversation", "the run")
 
     assert holding(store, "zq7731") == set()
+
+
+def test_a_served_complaint_leaves_the_report_and_the_grades(server, store, strop, tmp_path, monkeypatch):
+    (tmp_path / "own.py").write_text("def grade(messages, output):\n    return False, 'Too short.'\n")
+    monkeypatch.setenv("STROP_SCORER__BY", "own.py:grade")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Talk(server, "ann").say(SECRET).vote(thumb="down", comment="zq7731 is closed")
+    Talk(server, "bob").say(QUESTION).vote(thumb="down", comment="kept42")
+    report = Path(strop("mine", "--no-judge", "--json").json["report"])
+    assert holding(store, "zq7731") >= {"strop.complaints", report.name}
+
+    strop("forget", "--user", "ann")
+
+    assert holding(store, "zq7731") == set()
+    assert holding(store, "kept42") >= {"strop.complaints", report.name}
+    assert store.query("select count(*) from grades") == [{"count": 1}]
 
 
 def test_a_served_caller_who_said_the_same_takes_no_mined_transcript_along(server, store, strop, tmp_path):

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from psycopg.errors import ForeignKeyViolation
 
-from strop.conversations import Logged, Output, Record, logged, question_of, redact, save
+from strop.conversations import Logged, Output, Record, logged, question_of, save
 from strop.errors import InputError, ServiceError, StropError
 from strop.labels import count_labels
-from strop.llm import PromptTooLong, concurrently, resent
+from strop.llm import PromptTooLong, concurrently, redact, resent
 from strop.progress import progress
 from strop.release import GIVE_UP_AFTER
 from strop.scoring import Scorer, judge
