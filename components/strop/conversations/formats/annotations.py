@@ -148,8 +148,8 @@ def _read(task_of: Callable[[Row], Task], source: Source) -> Read:
         if not isinstance(task, Unreadable):
             pair = pair or "output_a" in columns.found_in(tuple(task[0]))
             for given in task[1].values():
-                for question, value in given.items():
-                    kinds[question].add(_kind(value))
+                for asked, value in given.items():
+                    kinds[asked].add(_kind(value))
     questions = [name for name, found in kinds.items() if found - {"", "comment"}]
     # A rating for each side is a pair of columns, such as `rating_1` and `rating_2`.
     sided = {"score_a"} & columns.found_in(("text_a", "text_b", *map(_as_side, questions))).keys()

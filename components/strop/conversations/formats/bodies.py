@@ -148,7 +148,7 @@ def _asked(body: dict[str, Any]) -> Any:
 
 
 def _system(body: dict[str, Any]) -> Any:
-    config = body.get("config") if isinstance(body.get("config"), dict) else {}
+    config = body["config"] if isinstance(body.get("config"), dict) else {}
     return first(body | config, "system", "instructions", "system_instruction", "systemInstruction")
 
 

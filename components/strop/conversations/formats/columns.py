@@ -128,7 +128,7 @@ def _is_thumb(value: str) -> bool:
 
 
 def _leaves(fields: Mapping[str, Any], depth: int) -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for name, cell in fields.items():
         if isinstance(value := decoded(cell), dict) and value and depth > 1:
             found |= {f"{quoted(name)}.{path}": leaf for path, leaf in _leaves(value, depth - 1).items()}

@@ -1,7 +1,7 @@
 """Langfuse's traces, observations and scores: from its pages, its API or its export to blob storage."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -40,7 +40,12 @@ class _Survey:
     """The start and id of each trace's last generation, which gave its answer."""
     sessions: dict[str, tuple[str, str]] = field(default_factory=dict)
 
-    def add(self, item: Row) -> None:
+    def read(self, row: Row, _: Place) -> Iterable[Entry]:
+        for item in _items(row):
+            self._add(item)
+        return ()
+
+    def _add(self, item: Row) -> None:
         if _is_score(item):
             self._score(item)
             return
@@ -77,7 +82,7 @@ class _Survey:
 
 def _read(source: Source) -> Read:
     survey = _Survey()
-    deque(source.each(lambda row, _: [survey.add(item) for item in _items(row)] and ()), 0)
+    deque(source.each(survey.read), 0)
     scores = [score for listed in survey.scores.values() for score in listed]
     names = list(dict.fromkeys(name(score["name"]) for score in scores))
     wanted = chosen(source, names, "score")

@@ -84,7 +84,7 @@ def _tree(chat: Row) -> tuple[dict[str, Any], str]:
     history = chat.get("history") or {}
     if nodes := history.get("messages"):
         current = history.get("currentId") or history.get("currentid")
-        return nodes, current if current in nodes else next(reversed(nodes))
+        return nodes, str(current if current in nodes else next(reversed(nodes)))
     listed = chat.get("messages") or ()
     keys = [str(node.get("id", i)) for i, node in enumerate(listed)]
     if not keys:

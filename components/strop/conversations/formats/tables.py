@@ -101,8 +101,8 @@ def _reshaped(row: Row, source: Source) -> Row:
         if any(isinstance(turns, list) and len(turns) > 1 for turns in texts.values()):
             raise BadRow("the conversations differ before their last answer, so they have no one prompt")
         won = [side for name, side in WINNERS.items() if cells.thumb(row.get(name), name, {})]
-        turn = {name: turns[0] for name, turns in texts.items() if isinstance(turns, list)}
-        return row | turn | {"winner": won[0] if len(won) == 1 else None}
+        only = {name: turns[0] for name, turns in texts.items() if isinstance(turns, list)}
+        return row | only | {"winner": won[0] if len(won) == 1 else None}
     match decoded(row.get("choices")):
         case [{"message": _}, *_] as choices if "output" not in columns.found_in(tuple(row)):
             used.add("choices")
