@@ -4,7 +4,9 @@ from datetime import UTC, datetime
 
 from strop.release import assets, decisions, ledger, pace, schedules, texts, trials, wording
 from strop.reward import Outlook, outlook
+from strop.store import Store
 from strop_flows.cli.terminal import DEFAULTS, Options, console, print_json, print_next, print_table, scoped
+from strop_flows.stack import errands
 
 GRADERS = {"checks": "Your checks agree", "judge": "The judge agrees"}
 
@@ -86,7 +88,7 @@ def approve(proposal: int, /, *, reason: str = "", options: Options = DEFAULTS) 
         reason: Why, for the ledger.
     """
     with options.store() as store:
-        entry = decisions.approve(store, proposal, reason=reason)
+        entry = decisions.approve(store, proposal, reason=reason, follow=_follow)
         trial = trials.notice(store, entry)
     _report(entry, f"{entry.asset} version {entry.version} is now the champion. {trial}".strip(), options)
 
@@ -99,7 +101,7 @@ def reject(proposal: int, /, *, reason: str = "", options: Options = DEFAULTS) -
         reason: Why, for the ledger.
     """
     with options.store() as store:
-        entry = decisions.reject(store, proposal, reason=reason)
+        entry = decisions.reject(store, proposal, reason=reason, follow=_follow)
     _report(entry, f"{entry.asset} version {entry.version} was rejected.", options)
 
 
@@ -111,11 +113,15 @@ def rollback(asset: str = "reward", /, *, reason: str = "", options: Options = D
         reason: Why, for the ledger.
     """
     with options.store() as store:
-        entry = decisions.rollback(store, asset, reason=reason)
+        entry = decisions.rollback(store, asset, reason=reason, follow=_follow)
         restored = asset == store.settings.serve.prompt_asset and texts.lineage(store, asset).starting
     none = "it has no champion" + (", so your starting text is back" if restored else "")
     now = none if entry.other is None else f"version {entry.other} is the champion"
     _report(entry, f"Rolled back {entry.asset} version {entry.version}; {now}.", options)
+
+
+def _follow(store: Store) -> None:
+    errands.run(store, decisions.reconcile)
 
 
 def _report(entry: ledger.Entry, sentence: str, options: Options) -> None:

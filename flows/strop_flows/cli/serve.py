@@ -4,6 +4,7 @@ from strop.release import assets, texts
 from strop.settings import load_settings
 from strop.web import credentials
 from strop_flows.cli.terminal import DEFAULTS, Flag, Options, console, given, print_json
+from strop_flows.stack import errands
 
 
 def serve(
@@ -29,7 +30,7 @@ def serve(
 
     with options.store(serve=given(port=port)) as store:
         settings = store.settings
-        with listen(settings.serve) as listener:
+        with listen(settings.serve) as listener, errands.taken(store):
             server = create_server(store)
             llm = settings.chat.kind if settings.chat.address else f"{settings.chat.model} in this process"
             console.print(f"Base URL for applications: {settings.serve.url}/v1 (LLM: {llm})")

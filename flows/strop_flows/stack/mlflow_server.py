@@ -3,6 +3,8 @@
 import base64
 import hmac
 import os
+import select
+import sys
 from typing import Any
 
 from starlette.datastructures import Headers
@@ -65,6 +67,9 @@ def _from_another_page(scope: Scope, headers: Headers) -> bool:
 
 
 if __name__ == "__main__":
+    # MLflow takes a quarter of the stack's memory, and only its visitors need it. The first waits while it loads.
+    select.select([sys.stdin], [], [])
     with serving.loading():
         application = create_app()
+    processes.ready_path(load_settings(), "mlflow").touch()
     serving.serve(application)

@@ -98,7 +98,9 @@ def health_urls(settings: Settings) -> dict[str, str]:
         "mlflow": f"{addresses.url(settings, 'mlflow')}/health",
         "endpoint": f"{_endpoint_url(settings)}/health",
     }
-    return {name: url for name, url in urls.items() if name in wanted()}
+    # Asking would make MLflow load, which it does for its first visitor.
+    asleep = set() if processes.ready_path(settings, "mlflow").exists() else {"mlflow"}
+    return {name: url for name, url in urls.items() if name in set(wanted()) - asleep}
 
 
 def answers(url: str) -> bool:
