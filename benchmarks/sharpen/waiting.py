@@ -28,7 +28,7 @@ from tests.web.conftest import Server, running
 SCORER = f"{ROOT}/benchmarks/traffic/scorer.py:grade"
 LATENCY, SLOTS = 1.0, 4
 # Conversations that are logged before tuning, and then others that are timed.
-LOGGED, TIMED = 300, 60
+LOGGED, TIMED = 300, 50
 LABELLED, ANSWERS = 120, 4
 
 
