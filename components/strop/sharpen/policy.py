@@ -74,7 +74,8 @@ class Policy:
         return {FILE: POLICY.dump_json(self, indent=2, exclude=unset)}
 
     def describe(self) -> str:
-        sampling = f"{'up to ' if self.stopping else ''}{self.samples} sample{'s' * (self.samples > 1)}"
+        early = self.stopping or (self.selector == "own" and self.samples > 1)
+        sampling = f"{'up to ' if early else ''}{self.samples} sample{'s' * (self.samples > 1)}"
         if self.wave and 1 < self.wave < self.samples:
             sampling += f" (one, then {self.wave} side by side)"
         if self.temperature is not None:
