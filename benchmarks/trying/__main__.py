@@ -24,7 +24,6 @@ SCENARIOS = [
     serving.Scenario("15 points worse; no scorer, and a share of 10%", -0.15, graded=False, share=0.1),
     serving.Scenario("10 points worse", -0.1),
     serving.Scenario("30 points worse", -0.3),
-    serving.Scenario("15 points better", 0.15),
 ]
 
 
@@ -86,11 +85,11 @@ def _models() -> list[dict[str, Any]]:
 
 
 def main(
-    *, only: Annotated[tuple[Part, ...], cyclopts.Parameter(negative="")] = (), trials: int = 400
+    *, only: Annotated[tuple[Part, ...], cyclopts.Parameter(negative="")] = (), trials: int = 200
 ) -> None:
     parts = {
         "stopping": lambda: _stopping(trials),
-        "idle": lambda: [{"tries": trials // 2, "passed %": rate(idle.measure(trials // 2))}],
+        "idle": lambda: [{"tries": trials, "passed %": rate(idle.measure(trials))}],
         "serving": lambda: _serving(trials),
         "models": _models,
     }

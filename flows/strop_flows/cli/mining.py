@@ -34,7 +34,7 @@ def mine(
     """Group complaints about your traffic, and failures in transcripts, by cause.
 
     Args:
-        paths: Hermes's home or state.db, Claude Code logs, OpenAI messages or ShareGPT; files or folders.
+        paths: Logs in any format that strop import reads; files or folders.
         folder: Where the report and the drafts go, such as an Obsidian vault.
         search: Also report transcripts that hold this phrase, or its meaning. It can be repeated.
         judge: Have the LLM read the transcripts too. It does by default once you have chosen an LLM.
