@@ -1,11 +1,24 @@
-"""How many failed airline transcripts the miner finds, and at what precision, with and without labels."""
+"""How many failed airline transcripts the miner finds, at what precision, and whether their cases replay."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import yaml
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.workspace import cached_store, data, write_results
-from strop.mining import agents, archive, ranker, signals
+from strop.behaviour import converse, load_cases
+from strop.behaviour.validators import check, needs_judge
+from strop.llm import Message, Reply, Request, asked_calls, calls_in
+from strop.mining import agents, archive, mine, ranker, signals
 from strop.mining.outcomes import labels, read_outcomes
+from strop.store import Store
 
 SEEDS = 5
 
@@ -17,9 +30,9 @@ def main() -> None:
         store = store.changed(features={"preset": "fast"})
         # Findings are stored with their transcripts, and must be today's.
         store.query("delete from transcript_files")
-        stored = archive.stored(
-            store, archive.import_paths(store, [folder.resolve() / "tau-airline.jsonl"]).files
-        )
+        log = folder.resolve() / "tau-airline.jsonl"
+        replayed = _replayed(store, log)
+        stored = archive.stored(store, archive.import_paths(store, [log]).files)
         stored = agents.with_idleness(stored)
         _, rows = ranker.feature_rows(store, stored)
     settings = store.settings.mining
@@ -57,7 +70,52 @@ def main() -> None:
         }
         precision = found.precision.percent() if found.precision else ""
         print(f"{name:24}{found.recall.percent():20}{precision:20}{auc:.2f}  {', '.join(each)}")
-    write_results("mine", {"transcripts": len(stored), "failed": int(failed.sum()), "miners": results})
+    counts = {"transcripts": len(stored), "failed": int(failed.sum())}
+    write_results("mine", counts | {"miners": results, "cases": replayed})
+
+
+def _replayed(store: Store, log: Path) -> dict[str, int]:
+    """Every transcript's case, against the log itself: its messages, and a model that says again what was said."""
+    logged = {
+        row["id"]: row["messages"] for row in map(json.loads, log.read_text(encoding="utf-8").splitlines())
+    }
+    with TemporaryDirectory() as folder:
+        store = store.changed(mining={"folder": Path(folder), "cases": len(logged), "judge": False})
+        drafts = mine(store, [log]).drafts
+        assert drafts
+        written = yaml.load(drafts.read_bytes(), yaml.CSafeLoader)["prompts"]
+        names = {row["id"]: row["source"].partition(" in ")[0] for row in written}
+        cases = load_cases(drafts)
+    counts: Counter[str] = Counter()
+    for case in cases:
+        whole, start = logged[names[case.id]], len(case.messages)
+        rest = list(takewhile(lambda message: message["role"] != "user", whole[start:]))
+        model = Repeating(iter(message for message in rest if message["role"] == "assistant"))
+        run = converse(model, case, Request(()), len(whole))
+        kind = "successes" if case.category == "regression" else "failures"
+        counts[kind] += 1
+        counts[f"{kind} with the log's messages"] += _gist(case.messages) == _gist(whole[:start])
+        counts[f"{kind} with the log's results"] += run.calls == calls_in(rest)
+        if case.validator.never_calls or not needs_judge(case):
+            counts[f"{kind} graded with no judge"] += 1
+            counts[f"{kind} graded as logged"] += check(case, run, model).value == (kind == "successes")
+    print(*(f"{name}: {count}" for name, count in sorted(counts.items())), sep="\n")
+    return dict(counts)
+
+
+@dataclass(frozen=True)
+class Repeating:
+    replies: Iterator[Message]
+    identity: str = "the log"
+    concurrency: int = 1
+
+    def complete(self, request: Request) -> Reply:
+        reply = next(self.replies, Message(role="assistant"))
+        return Reply(reply.get("content") or "", "stop", 0, 0, asked_calls(reply))
+
+
+def _gist(messages: Sequence[Message]) -> object:
+    return [(message["role"], message.get("content") or "") for message in messages], calls_in(messages)
 
 
 if __name__ == "__main__":

@@ -31,6 +31,11 @@ def found(messages):
         ),
         ([ASK, agent("Let me run the tests.")], "stopped_short", "act_dont_ask"),
         ([ASK, *call("prices", "120, 95"), agent("The total is $225.")], "unsourced", "mandatory_tool"),
+        (
+            [ASK, *call("prices", "120, 95"), *call("pay", "ok", parts=[{"sum": 225}]), agent("Paid.")],
+            "unsourced_change",
+            "mandatory_tool",
+        ),
     ],
 )
 def test_a_strong_signal_is_enough_alone(messages, signal, category):
@@ -89,3 +94,10 @@ def test_a_correction_prefers_the_accepted_answer_without_its_apology():
 def test_an_answer_that_is_corrected_again_wins_nothing():
     messages = [ASK, agent("A."), user("Wrong."), agent("B."), user("Wrong again.")]
     assert list(corrected_pairs(transcript("t", "file", messages))) == []
+
+
+def test_an_error_that_the_users_next_words_clear_up_is_no_failure_alone():
+    mistyped = [user("Order 71?"), *call("order", "Error: not found", id=71), agent("There is none.")]
+    mended = [user("Sorry, 17."), *call("order", "Leeds", id=17), agent("In Leeds.")]
+    assert [finding.weight for finding in found([*mistyped, *mended])] == [0.25]
+    assert [finding.weight for finding in found([*mistyped[:-1], *mended[1:]])] == [0.5]

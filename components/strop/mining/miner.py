@@ -20,7 +20,7 @@ from strop.progress import progress
 from strop.release import Side
 from strop.store import Store
 
-USUAL_PLACES = ("~/.hermes/state.db", "~/.claude/projects")
+USUAL_PLACES = ("~/.hermes/state.db", "~/.hermes/profiles", "~/.claude/projects")
 CLEARED = 0.5
 """What is left of a score when the judge finds nothing wrong."""
 

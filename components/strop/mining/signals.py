@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby, takewhile
+from itertools import accumulate, groupby, takewhile
 
 from strop.conversations import Finding, Transcript, Turn, clipped, spelled
 from strop.llm import Call
@@ -51,17 +51,23 @@ def holds_its_ground(transcript: Transcript, position: int) -> bool:
 
 
 def tool_errors(transcript: Transcript) -> Iterator[Finding]:
-    last_success = {call.name: i for i, call in enumerate(transcript.calls) if not is_error(call)}
-    for i, call in enumerate(transcript.calls):
-        if is_error(call):
-            category, cause = _kind(wording.ERROR_KINDS, call.output[:QUOTE])
-            recovered = last_success.get(call.name, -1) > i
-            failure = f"{call.name} failed, and {'worked later' if recovered else 'never worked after'}"
-            cause, quote = (
-                f"{cause}: {clipped(call.output, 100)}",
-                clipped(call.output or spelled(call), QUOTE),
-            )
-            yield Finding("tool_error", 0.5 if recovered else 0.8, category, failure, cause, quote, call.name)
+    """One that the user's next words cleared up, as with a mistyped id, was probably not the agent's fault."""
+    spoken = accumulate(turn.role == "user" for turn in transcript.turns)
+    calls = [(said, call) for said, turn in zip(spoken, transcript.turns, strict=True) for call in turn.calls]
+    worked: dict[str, int] = {}
+    found = []
+    for said, call in reversed(calls):
+        if not is_error(call):
+            worked[call.name] = said
+            continue
+        category, cause = _kind(wording.ERROR_KINDS, call.output[:QUOTE])
+        weight, then = 0.8, "never worked after"
+        if call.name in worked:
+            weight, then = 0.25 if worked[call.name] == said + 1 else 0.5, "worked later"
+        failure, cause = f"{call.name} failed, and {then}", f"{cause}: {clipped(call.output, 100)}"
+        quote = clipped(call.output or spelled(call), QUOTE)
+        found.append(Finding("tool_error", weight, category, failure, cause, quote, call.name))
+    return reversed(found)
 
 
 def logged_errors(transcript: Transcript) -> Iterator[Finding]:
@@ -180,8 +186,21 @@ def unsourced_figures(transcript: Transcript) -> Iterator[Finding]:
                 quote = clipped(turn.text, QUOTE, match.start())
                 weight = 0.5 if wording.CALCULATION.search(turn.text[: match.start()][-60:]) else 0.15
                 yield Finding("unsourced", weight, "mandatory_tool", failure, cause, quote)
-        given = " ".join([turn.text, *(call.output for call in turn.calls)])
-        seen.update(re.findall(r"\d+", f"{given} {given.replace(',', '')}"))
+        seen |= _figures(" ".join([turn.text, *(call.output for call in turn.calls)]))
+
+
+def unsourced_changes(transcript: Transcript) -> Iterator[Finding]:
+    """The agent's own words are no source, since it may have worked the figure out in them."""
+    seen: set[str] = set()
+    for turn in transcript.turns:
+        seen |= _figures(turn.text) if turn.role != "assistant" else set()
+        for call in turn.calls:
+            for value in _numbers(call.arguments) if changes_something(call) and not is_error(call) else ():
+                if 100 <= value < 10**9 and str(int(value)) not in seen:
+                    failure = f"{call.name} was given {value}, which no tool or user gave"
+                    cause, quote = "It acted on a figure that it worked out unaided", clipped(spelled(call), QUOTE)
+                    yield Finding("unsourced_change", 0.5, "mandatory_tool", failure, cause, quote, call.name)
+            seen |= _figures(call.output)
 
 
 SIGNALS: tuple[Callable[[Transcript], Iterator[Finding]], ...] = (
@@ -198,6 +217,7 @@ SIGNALS: tuple[Callable[[Transcript], Iterator[Finding]], ...] = (
     long_run,
     invented_arguments,
     unsourced_figures,
+    unsourced_changes,
 )
 
 
@@ -208,6 +228,18 @@ def _kind(kinds: Sequence[tuple[str, str, str]], text: str) -> tuple[str, str]:
 def _quoted(pattern: re.Pattern[str], text: str) -> str:
     match = pattern.search(text)
     return clipped(text, QUOTE, match.start()) if match else ""
+
+
+def _figures(text: str) -> set[str]:
+    return set(re.findall(r"\d+", f"{text} {text.replace(',', '')}"))
+
+
+def _numbers(value: object) -> Iterator[float]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _numbers(item)
+    elif isinstance(value, int | float):
+        yield value
 
 
 def _words(text: str) -> set[str]:
