@@ -4,7 +4,7 @@ import re
 import pytest
 
 from strop.evolve.weekly import failing_texts
-from strop.release import assets
+from strop.release import assets, tracking
 from strop_flows.orchestration import orchestrated
 from tests.evolve.scripts import (
     BODY,
@@ -258,3 +258,13 @@ def test_the_weekly_flow_evolves_the_skill_with_most_failures_on_mined_and_writt
     assert (pending["id"], pending["asset"][:8]) == (proposal, "greeter-")
     assert any("earlier failure" in call.last and "You forgot" in call.last for call in llm.calls)
     assert [path.parent.name for path in failing_texts(store.changed(evolve=settings))] == ["other"]
+
+
+def test_the_gain_is_that_of_the_whole_test_split_and_mlflow_has_only_the_gates_figures(
+    skill, strop, store, tmp_path
+):
+    result = strop("evolve", skill, "--examples", greetings(tmp_path, 120), "--json").json
+    assert result["evidence"]["lead"]["n"] == result["examples"]["test"] > 30
+    client = tracking.connect(store)
+    (run,) = [each for each in client.search_runs([tracking.experiment_id(store)]) if each.data.params]
+    assert {name.split("_")[1] for name in run.data.metrics} == {"gate"}

@@ -14,6 +14,7 @@ from strop.llm import Request, chat_model
 from strop.mining import agents, cases, report, signals
 from strop.mining.archive import Stored
 from strop.mining.miner import _failure
+from tests.conversations.talks import holding
 from tests.mining.chats import FINE, agent, call, user, write_chats
 from tests.scripted_llm import Say
 
@@ -76,7 +77,9 @@ def test_a_case_has_the_logged_schemas_or_else_those_of_the_agents_calls(tmp_pat
         "ids": {"type": "array", "items": {"type": "number"}},
         "test": {"type": "boolean"},
     }
-    assert drafted(tmp_path, stored(hashed(7), tools=(logged,)))[0].tools == (logged,)
+    toolless = stored([POLICY, user("Open on Sunday?"), agent("Yes.")], 1, options={"temperature": 0.2})
+    own, other = drafted(tmp_path, stored(hashed(7), tools=(logged,)), toolless)
+    assert (own.tools, other.tools, other.options) == ((logged,), (), {"temperature": 0.2})
 
 
 @pytest.mark.parametrize(("ids", "value"), [(["#7", 7], 0), ([7], 1), ([8], 0)])
@@ -170,3 +173,25 @@ def test_using_no_tool_is_a_sign_only_for_an_agent_that_usually_does(busy, signa
     chats = [talk, *[FINE] * busy, *[[user("hi"), agent("Hello.")]] * 2]
     found = agents.with_idleness([stored([POLICY, *chat], n) for n, chat in enumerate(chats)])
     assert [finding.signal for each in found for finding in each.findings] == signal
+
+
+def test_deleting_a_conversation_reaches_its_case_its_runs_and_their_verdicts(llm, strop, store, tmp_path):
+    def script(call):
+        judging = "The user then said" in call.last
+        return json.dumps({"feedback": "Still zq7731.", "score": 2}) if judging else "Order zq7731 is open."
+
+    llm.script = script
+    chat = [
+        *OPENING,
+        user("Cancel order zq7731."),
+        agent("Done."),
+        user("That's wrong."),
+        agent("Now it is."),
+    ]
+    drafts = strop(
+        "mine", write_chats(tmp_path / "c.jsonl", {"a": chat}), "--no-judge", "--check", "--json"
+    ).json["drafts"]
+    assert strop("bench", "--benchmarks", drafts, "--json").json["overall"]["failed"] == 1
+    assert {"strop.replies", "strop.benchmark_results", Path(drafts).name} <= holding(store, "zq7731")
+    strop("forget", "Now it is.")
+    assert holding(store, "zq7731") == set()

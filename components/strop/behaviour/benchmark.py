@@ -56,7 +56,7 @@ class Benchmark:
 def record_benchmark(store: Store, results: Sequence[Result], agent: str, version: int | None) -> Benchmark:
     with tracking.run(store, "bench") as run_id:
         benchmark = stored_benchmark(store, _save(store, results, agent, version, run_id))
-        _log(benchmark)
+        _log(benchmark, {result.case.id for result in results if result.case.conversation})
     return benchmark
 
 
@@ -121,7 +121,8 @@ def _slim(result: Result) -> Result:
     return replace(result, case=case, run=result.run and replace(result.run, files={}, asked=()))
 
 
-def _log(benchmark: Benchmark) -> None:
+def _log(benchmark: Benchmark, private: set[str]) -> None:
+    """A case from a real conversation is no example there, since deleting the conversation would not reach it."""
     import mlflow
 
     mlflow.log_params({"agent": benchmark.agent, "guidance": benchmark.guidance, "benchmark": benchmark.id})
@@ -129,8 +130,9 @@ def _log(benchmark: Benchmark) -> None:
     tallies = {"pass_rate." + re.sub(r"\W", "_", name)[:200]: t for name, t in benchmark.categories.items()}
     tallies["pass_rate"] = benchmark.overall
     tracking.log_estimates({name: found.pass_rate for name, found in tallies.items() if found.pass_rate})
+    shown = [example for example in benchmark.failures if example.id not in private]
     examples = {
-        name: [example for example in benchmark.failures if example.category == name][:EXAMPLES]
+        name: [example for example in shown if example.category == name][:EXAMPLES]
         for name in benchmark.categories
     }
     mlflow.log_dict(

@@ -18,6 +18,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from yaml.composer import Composer
 
 from strop.conversations import Prompt, spelled
 from strop.errors import InputError
@@ -25,7 +26,7 @@ from strop.llm import Message, calls_in, content_text, under
 from strop.store import key
 
 SUITE = Path(__file__).with_name("suite")
-MAX_BYTES = 10_000_000
+MAX_BYTES = 30_000_000
 AWAITS_REPLY = ("user", "tool")
 
 Type = Literal[
@@ -224,7 +225,13 @@ class Case(BaseModel):
         return self.group or " ".join(re.sub(r"\d+([.,]\d+)*", "#", self.prompt).casefold().split())
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(Composer, yaml.CSafeLoader):
+    """Parses in C, and nests in Python, where a file that is too deep raises an error and does not crash."""
+
+    def __init__(self, text: str) -> None:
+        yaml.CSafeLoader.__init__(self, text)
+        Composer.__init__(self)
+
     def construct_document(self, node: yaml.Node) -> Any:
         """Keep `no`, `1.10` and `12:30` as typed wherever text is meant, which is not inside a call or a schema."""
         waiting, seen = [node], set()

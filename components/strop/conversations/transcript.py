@@ -1,7 +1,7 @@
 """A conversation with an agent, whatever wrote it, and what can be found wrong with one."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from strop.llm import Call, redact, redact_values
@@ -31,6 +31,8 @@ class Transcript:
     tools: tuple[dict[str, Any], ...] = ()
     """The schemas of the tools on offer, where the log has them."""
     user: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
+    """The rest of its last request, such as `temperature` or `response_format`."""
 
     @property
     def task(self) -> str:

@@ -52,7 +52,7 @@ def tools_called(transcripts: Sequence[Transcript]) -> list[dict[str, Any]]:
     """Schemas for a log that has none: each tool that was called, with the arguments that it was given."""
     given: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for transcript in transcripts:
-        for call in transcript.calls:
+        for call in () if transcript.tools else transcript.calls:
             given[call.name].append(call.arguments)
     return [
         {"type": "function", "function": {"name": name, "parameters": _schema(given[name])}}

@@ -1,5 +1,6 @@
 """Choose the failures and successes that become cases, and keep those on which the agent does the same again."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -17,6 +18,8 @@ from strop.release import Side
 from strop.store import Store
 
 TRIES = 2
+ROOM = 4_000_000
+"""Characters of JSON for the failures, and again for the successes, which keeps their file small enough to load."""
 FIRST_SAMPLE = 1000
 """Past any that a comparison draws. Reusing the runs that chose a case would make any change look like a gain."""
 
@@ -40,11 +43,14 @@ def draft(stored: Sequence[Stored], most: int, outcomes: Mapping[str, Outcome] =
     tools = cache(lambda agent: agents.tools_called(peers[agent]))
 
     def rows(chosen: Sequence[Stored]) -> Iterator[Row]:
+        room = ROOM
         for each in chosen:
             own = tools(agents.agent_of(each.transcript))
             row = failure_case(each, each.failure, own) if each.failure else regression_case(each, own)
             outcome = outcomes.get(each.transcript.name)
             if row:
+                if (room := room - len(json.dumps(row))) < 0:
+                    return
                 yield row | ({"group": f"task {outcome.task}"} if outcome and outcome.task else {})
 
     failed: dict[Failure, Stored] = {each.failure: each for each in stored if each.failure}

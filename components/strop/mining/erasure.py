@@ -86,7 +86,9 @@ def _report_without(report: str, gone: Gone) -> str:
 def _drafts_without(drafts: str, gone: Gone) -> str:
     def stays(written: str) -> bool:
         with suppress(yaml.YAMLError, TypeError, KeyError, ValueError):
-            (case,) = yaml.safe_load(written)
+            # The conversation is nearly all of a case, and takes long to parse.
+            head = written.partition("\n  messages:")[0]
+            (case,) = yaml.safe_load(head if "\n  source:" in head and "\n  prompt:" in head else written)
             named = str(case["source"])
             splits = [(named[: at.start()], named[at.end() :]) for at in re.finditer(" in ", named)]
             return not any(gone(name, source, str(case["prompt"])) for name, source in splits)

@@ -83,6 +83,7 @@ def _case(stored: Stored, at: int, tools: Sequence[Row], category: str, checks: 
         "conversation": stored.conversation,
         "messages": messages,
         "tools": list(transcript.tools or tools),
+        **({"options": transcript.options} if transcript.options else {}),
     }
     room = MAX_CHARACTERS - len(json.dumps(row, ensure_ascii=False))
     recorded = []

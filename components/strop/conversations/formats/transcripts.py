@@ -37,7 +37,8 @@ def read(path: Path) -> Iterator[Transcript | SetAside]:
         for answer in [answer.messages for answer in found.answers] or [()]:
             try:
                 made = _transcript(name, found.place.short, [*found.messages, *answer], found.errors)
-                yield replace(made, user=found.user, tools=tuple(found.options.get("tools", ())))
+                options = dict(found.options)
+                yield replace(made, user=found.user, tools=tuple(options.pop("tools", ())), options=options)
             except ValueError as error:
                 yield SetAside(found.place.short, str(error))
 
