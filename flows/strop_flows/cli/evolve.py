@@ -7,6 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from strop.evolve import GATE_NEEDS, Evolution, evolution, repair
+from strop.release import Attempt
 from strop.settings.evolve import Optimiser
 from strop_flows.cli.terminal import (
     DEFAULTS,
@@ -91,22 +92,30 @@ def _print(result: Evolution) -> None:
     if not (result.attempt and result.comparison):
         return console.print("No change: nothing beat the starting text, so there is no new version.")
     console.print(f"\n{result.diff}")
+    if result.branch:
+        return _print_repair(result, result.attempt)
     rows = [
         (name, change.stated(), "yes" if change.significant else "no")
         for name, change in result.comparison.items()
     ]
     print_table(["for each test example", "before to after, change [95% interval]", "significant"], rows)
-    if result.branch:
-        print_attempt(result.attempt)
-        return console.print(
-            f"The tests pass. Review the branch {result.branch}, and merge it to use the repair."
-        )
     if not result.attempt.verdict.verified:
         console.print(
             "The scorer that chose this text also graded it. Compare its answers blind at /compare "
             "(`strop up`), or set evolve.verifier_model."
         )
     print_attempt(result.attempt)
+
+
+def _print_repair(result: Evolution, attempt: Attempt) -> None:
+    console.print(f"With this change your tests pass. It is committed to the branch {result.branch}.")
+    if result.examples["test"]:
+        print_attempt(attempt)
+    else:
+        console.print(
+            "The search saw every test and example, so nothing shows that it is right on other inputs."
+        )
+    console.print("Read it, and merge the branch to use it.")
 
 
 def _counted(counts: dict[str, int]) -> str:

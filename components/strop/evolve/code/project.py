@@ -30,6 +30,7 @@ class Project:
             Path(candidate.name).write_bytes(source.encode())
             visible = {self.root: self.copy, self.file: Path(candidate.name)}
             variables = {"EVOLVED_FILE": str(self.file), "PYTHONDONTWRITEBYTECODE": "1"}
+            variables["PYTEST_ADDOPTS"] = "-o cache_dir=/tmp/pytest-cache"
             return run_in_project(command, self.settings, self.root, visible, variables, stdin)
 
 

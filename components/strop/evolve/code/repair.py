@@ -101,7 +101,8 @@ def repair(
         found, pairs = evidence(store, search, scorer.graders, finalist, test)
     found = _for_code(found, pairs, held_out)
     attempt = submit_text(store, start, finalist, found, [], "evolve", result.examples | result.spent)
-    result = replace(result, diff=diff(target, finalist), comparison=changes(pairs), attempt=attempt)
+    quality = {"quality": changes(pairs)["quality"]}
+    result = replace(result, diff=diff(target, finalist), comparison=quality, attempt=attempt)
     return replace(result, branch=_committed(store, start.name, attempt))
 
 
@@ -121,7 +122,8 @@ def _for_code(found: Evidence, pairs: Sequence[Pair[Case, Run]], held_out: bool)
     more = [Constraint("nothing broken", not broken, f"{mended} mended and {broken} broken, of {len(pairs)}")]
     if not held_out:
         more.append(Constraint("held-out examples", None, f"under {TINY} calls, the search saw them all"))
-    return replace(found, constraints=(*found.constraints, *more), verified=held_out)
+    notes = {name: value for name, value in found.notes.items() if name not in ("tokens", "seconds")}
+    return replace(found, constraints=(*found.constraints, *more), verified=held_out, notes=notes)
 
 
 def _committed(store: Store, name: str, attempt: gate.Attempt) -> str | None:
