@@ -5,6 +5,7 @@ passes it 90% of the time, and one without 30%. A reflection adds the rule for a
 a rule, or only rewords. None is a duplicate or breaks a limit, so strop's constraints save it nothing.
 """
 
+import argparse
 import json
 import logging
 import random
@@ -97,10 +98,10 @@ def _accuracy(found: Found) -> float:
     return fmean(WITH_RULE if f"rule{kind}" in found.text else WITHOUT for kind in range(KINDS))
 
 
-def _compare(name: str, world: World) -> dict[str, Any]:
+def _compare(name: str, world: World, seeds: int) -> dict[str, Any]:
     with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
         found = {
-            arm: [run(world.arena(s), s, calls) for s in range(SEEDS)] for arm, (run, calls) in ARMS.items()
+            arm: [run(world.arena(s), s, calls) for s in range(seeds)] for arm, (run, calls) in ARMS.items()
         }
     stock, results = [_accuracy(each) for each in found[STOCK]], {}
     print(f"\n{name:24}{'true pass rate':20}{'against stock':22}calls  reflections")
@@ -120,8 +121,11 @@ def _compare(name: str, world: World) -> dict[str, Any]:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=SEEDS)
+    seeds = parser.parse_args().seeds
     logging.getLogger("dspy").setLevel(logging.ERROR)
-    write_results("evolve-simulation", {name: _compare(name, world) for name, world in WORLDS.items()})
+    write_results("evolve-simulation", {name: _compare(name, world, seeds) for name, world in WORLDS.items()})
 
 
 if __name__ == "__main__":

@@ -198,7 +198,10 @@ def unsourced_changes(transcript: Transcript) -> Iterator[Finding]:
             for value in _numbers(call.arguments) if changes_something(call) and not is_error(call) else ():
                 if 100 <= value < 10**9 and str(int(value)) not in seen:
                     failure = f"{call.name} was given {value}, which no tool or user gave"
-                    cause, quote = "It acted on a figure that it worked out unaided", clipped(spelled(call), QUOTE)
+                    cause, quote = (
+                        "It acted on a figure that it worked out unaided",
+                        clipped(spelled(call), QUOTE),
+                    )
                     yield Finding("unsourced_change", 0.5, "mandatory_tool", failure, cause, quote, call.name)
             seen |= _figures(call.output)
 
