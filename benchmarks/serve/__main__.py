@@ -20,8 +20,8 @@ from tests.reward.toy import train_champion
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--chats", type=int, default=10_000, help="chat requests in the run under load")
-    parser.add_argument("--rounds", type=int, default=4, help="rounds of 96 texts to score")
+    parser.add_argument("--chats", type=int, default=10_000, help="chat requests in the run under load, or 0")
+    parser.add_argument("--rounds", type=int, default=4, help="rounds of 96 texts to score, or 0")
     arguments = parser.parse_args()
     shutil.rmtree(CACHE / "serve", ignore_errors=True)
     with cached_store("serve") as store:
@@ -39,12 +39,13 @@ def main() -> None:
 
 async def _measure(store: Store, proposal: int, chats: int, rounds: int) -> dict[str, dict[str, Any]]:
     async with rigged(store) as rig:
-        return {
+        found: dict[str, dict[str, Any]] = {
             "ms added, whole": await added_milliseconds(rig, stream=False, count=1000),
             "ms added, streamed": await added_milliseconds(rig, stream=True, count=1000),
-            "scoring": await scoring_throughput(rig, rounds, size=96),
-            "under load": await soak(rig, proposal, chats),
         }
+        if rounds:
+            found["scoring"] = await scoring_throughput(rig, rounds, size=96)
+        return found | ({"under load": await soak(rig, proposal, chats)} if chats else {})
 
 
 def _cell(value: object) -> str:

@@ -24,7 +24,9 @@ import pathlib, time
 def grade(messages, output):
     while "slow" in output and not pathlib.Path(__file__).with_name("go").exists():
         time.sleep(0.05)
-    return None if "unsure" in output else messages[-1]["content"] == "Hello" and "good" in output
+    if "unsure" in output:
+        return None
+    return 0.5 if "fair" in output else messages[-1]["content"] == "Hello" and "good" in output
 """
 
 
@@ -43,11 +45,17 @@ def under(serve, store, tmp_path):
     (tmp_path / "go").touch()
 
 
-def ask(server, llm, *answers, path=CHAT, headers=None, **body):
-    """The LLM gives these answers in turn, and then the last again."""
+def ask(server, llm, *answers, path=CHAT, headers=None, wave=3, **body):
+    """The LLM gives these answers in turn, and then the last again. It waits until a whole wave has asked."""
     llm.calls.clear()
     turns = iter(answers)
-    llm.script = lambda call: next(turns, answers[-1])
+
+    def script(call):
+        answer = next(turns, answers[-1])
+        eventually(lambda: call is llm.calls[0] or len(llm.calls) > wave)
+        return answer
+
+    llm.script = script
     content = json.dumps({"model": "m", "messages": HELLO} | body)
     return server.http.post(path, content=content, headers=headers).json()
 
@@ -167,8 +175,14 @@ def test_e9_a_rewrite_is_asked_for_in_a_structure_and_only_its_answer_goes_out(u
 
     assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "A good one."
     assert llm.calls[1].body["top_p"] == 0.5
-    assert outcome(ask(server, llm, "poor", "Here is my rewrite of it: good")) == ("poor", "kept")
+    assert outcome(ask(server, llm, "poor", "Here is my rewrite of it: good", wave=1)) == ("poor", "kept")
     assert outcome(ask(server, llm, "poor", rewrite, stop=["\n"])) == ("poor", "skipped")
+
+
+def test_the_first_sample_with_full_marks_goes_out_and_stops_the_others(under, llm):
+    response = ask(under("own", {"sharpen_seconds": 600}), llm, "poor", "good", Say("late", seconds=900))
+    assert outcome(response) == ("good", "improved")
+    eventually(lambda: sum(call.hung_up for call in llm.calls) == 2)
 
 
 def test_a_scorer_that_hangs_costs_only_its_deadline(under, llm):
@@ -179,5 +193,5 @@ def test_a_scorer_that_hangs_costs_only_its_deadline(under, llm):
 def test_when_time_runs_out_the_best_so_far_is_sent_and_late_samples_are_stopped(under, llm):
     server = under("own", seconds=3)
     eventually(lambda: outcome(ask(server, llm, "poor", "good"))[0] == "good")
-    assert outcome(ask(server, llm, "poor", "good", Say("late", seconds=600))) == ("good", "improved")
+    assert outcome(ask(server, llm, "poor", "fair", Say("late", seconds=600))) == ("fair", "improved")
     eventually(lambda: sum(call.hung_up for call in llm.calls) == 2)

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -107,6 +107,7 @@ class _Search:
         self.name = self.name if self.kind == "own" else self.kind
         self.candidates, self.ranking, self.seconds = given, Ranking({}), 0.0
         self.trouble: Trouble | None = None
+        self.won = False
         self._rank()
 
     def sample(self, drawing: Drawing) -> None:
@@ -177,19 +178,40 @@ class _Search:
         return bool(self.candidates) and time.monotonic() > self.deadline
 
     def unwanted(self) -> bool:
-        return self._late() or bool(self.cancelled and self.cancelled())
+        return self.won or self._late() or bool(self.cancelled and self.cancelled())
 
     def _add(self, calls: list[tuple[str, Callable[[], Candidate]]]) -> None:
+        if self.models.live and self.kind in ("checks", "own"):
+            return self._race(calls)
         new = list(concurrently(lambda call: self._made(*call), calls, len(calls)))
         self.candidates, started = self.candidates + new, time.monotonic()
         self._rank()
         self.seconds += max(candidate.seconds for candidate in new) + time.monotonic() - started
 
-    def _rank(self) -> None:
-        """A live search that cannot score in time keeps the ranking that it had."""
+    def _race(self, calls: list[tuple[str, Callable[[], Candidate]]]) -> None:
+        """Score each as it comes. Nothing can beat full marks, so the first to get them stops the others."""
+        pool, started = ThreadPoolExecutor(len(calls)), time.monotonic()
+        places = {pool.submit(self._made, *call): i for i, call in enumerate(calls, len(self.candidates))}
+        pool.shutdown(wait=False)
+        self.candidates = self.candidates + [
+            Candidate("", s, failure="It was not waited for.") for s, _ in calls
+        ]
+        for made in as_completed(places):
+            self.candidates = [
+                made.result() if i == places[made] else c for i, c in enumerate(self.candidates)
+            ]
+            if not self._rank():
+                break
+            if not self.ranking.voted and 1 in self.ranking.scores.values():
+                self.won = True
+                break
+        self.seconds += time.monotonic() - started
+
+    def _rank(self) -> bool:
+        """Whether it was in time. A live search that cannot score in time keeps the ranking that it had."""
         if not self.models.live:
             self.ranking = self.selector.rank(self.candidates)
-            return
+            return True
         ranked = _scoring.submit(self.selector.rank, self.candidates)
         try:
             self.ranking = ranked.result(self.models.settings.serve.score_seconds)
@@ -197,6 +219,8 @@ class _Search:
             ranked.cancel()
             self.trouble = "timed_out"
             self.ranking = self.ranking if self.ranking.scores else unscored(self.candidates)
+            return False
+        return True
 
     def _made(self, source: str, make: Callable[[], Candidate]) -> Candidate:
         try:
