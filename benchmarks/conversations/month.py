@@ -75,6 +75,12 @@ async def latency(store: Store) -> dict[str, Any]:
     async with rigged(store, _assistant) as rig:
         strop, llm, added = Client(rig.url, store), Client(rig.llm_url, store), []
 
+        def on_path() -> float:
+            """CPU seconds of the server's event loop. Storing is done by other threads."""
+            return next(sum(thread[1:]) for thread in rig.server.threads() if thread.id == rig.server.pid)
+
+        before = on_path()
+
         def chat(request: Json) -> Json:
             strop.post(OPENAI.path, request)
             message = llm.post(OPENAI.path, request)["choices"][0]["message"]
@@ -82,9 +88,14 @@ async def latency(store: Store) -> dict[str, Any]:
             return message
 
         await asyncio.to_thread(lambda: [list(traffic.play(held, chat)) for held in traffic.conversations(1)])
+        cpu = 1000 * (on_path() - before) / len(added)
     low, high = np.sort(added)[np.array(binom.interval(0.95, len(added), 0.5), dtype=int)]
     median = Estimate(float(np.median(added)), low, high, len(added), len(added))
-    return {"median": median, "99th percentile": float(np.percentile(added, 99))}
+    return {
+        "median": median,
+        "fastest tenth": float(np.percentile(added, 10)),
+        "CPU on the request's path": cpu,
+    }
 
 
 def verdict(store: Store, sources: str) -> dict[str, Any]:
