@@ -14,7 +14,7 @@ from strop.conversations import Prompt, place
 from strop.conversations.splits import split_of
 from strop.labels import Labels
 from strop.reward.train.folds import FOLDS, fold_of
-from strop.store import Store
+from strop.store import Store, key
 
 A_DAY, DAYS = 15, 90
 HISTORY = 300
@@ -134,10 +134,13 @@ def asked(store: Store, among: int | None = None) -> tuple[np.ndarray, np.ndarra
         ]
         texts.append(texts[number % among] if among and number >= among else messages[-1]["content"])
         said = f"It is {each.at:%d %B %Y, %H:%M:%S}. {texts[-1]}" if among else texts[-1]
-        prompts.append(Prompt.of([*messages[:-1], {"role": "user", "content": said}], conversation=number))
+        prompts.append(
+            Prompt.of([*messages[:-1], {"role": "user", "content": said}], conversation=key(each.id))
+        )
     placed = [
         (text, found.group_id) for text, found in zip(texts, place(store, prompts), strict=True) if found
     ]
+    assert len(placed) >= COUNT
     questions, groups = zip(*placed[:COUNT], strict=True)
     return pd.factorize(np.array(questions))[0], np.array(groups)
 
