@@ -28,7 +28,7 @@ def near(forecast: float, truth: float | None) -> bool:
 
 
 def measure(_: Store, trials: int = 300) -> dict[str, Any]:
-    runs = repeated("forecasts", run, trials)
+    runs = repeated("forecast", run, trials)
     firsts = [(each["took"], *given[0]) for each in runs if (given := [f for f in each["forecasts"] if f[1]])]
     results = {
         "labels in all": [

@@ -104,4 +104,4 @@ def test_a_forecast_allows_for_learning_and_for_the_schedules_own_attempts():
         return judge_attempt(evidence, 0.05, 1).more_needed
 
     assert needed(55, learned_from=100) < needed(55, learned_from=100, growth=0.25) < needed(55)
-    assert needed(60, learned_from=100) < 50 <= needed(60, learned_from=100, growth=0.5)
+    assert needed(60, learned_from=100) < needed(60, learned_from=100, growth=0.25) == 50

@@ -33,10 +33,16 @@ class Supply:
         return 1 + examples * (self.per_example / self.learned_from if self.learned_from else 0)
 
     def attempts(self, examples: np.ndarray) -> np.ndarray:
-        """How many attempts the schedule makes before then. It is -1 if even the first is not yet due."""
+        """How many attempts the schedule makes before then."""
         if not (self.learned_from and self.growth):
             return np.zeros(len(examples), int)
-        return np.floor(np.log(self.times(examples)) / math.log1p(self.growth)).astype(int) - 1
+        return np.maximum(np.log(self.times(examples)) // math.log1p(self.growth) - 1, 0).astype(int)
+
+    def count(self, examples: int) -> int:
+        """What to collect for this many examples. A near miss often misses again, so allow for two attempts."""
+        return (
+            rounded(max(examples * self.per_example, 2 * self.growth * self.learned_from)) if examples else 0
+        )
 
     def days(self, count: int) -> int | None:
         return math.ceil(count / self.per_day) if self.per_day else None
@@ -78,7 +84,7 @@ def more_examples(
     reach = stdtrit(sizes - 1, 1 - np.take(later or [alpha], attempts, mode="clip")) * np.sqrt(
         variance * sizes + 2
     )
-    clear = (reach / sizes < np.minimum(gain * supply.times(more) ** LEARNING, 1 + margin)) & (attempts >= 0)
+    clear = reach / sizes < np.minimum(gain * supply.times(more) ** LEARNING, 1 + margin)
     return math.ceil(more[clear][0]) if clear.any() else None
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from strop.release.forecast import MIN_GROUPS, Supply, more_examples, rounded
+from strop.release.forecast import MIN_GROUPS, Supply, more_examples
 from strop.release.statistics import Estimate, corrected, estimate
 
 Outcome = Literal["better", "worse", "inconclusive"]
@@ -131,7 +131,7 @@ def judge(evidence: Evidence, alpha: float = 0.025, later: Sequence[float] = ())
         outcome, advice = "better", f"It scores {likeness} {evidence.against}."
     if more is not None:
         needs = [more, *(c.more_needed for c in unsettled if c.more_needed)]
-        more = rounded(max(needs) * evidence.supply.per_example) or None
+        more = evidence.supply.count(max(needs)) or None
     if more:
         why += f"{FORECAST}{evidence.supply.words(more)} should settle it"
     if why:
