@@ -1,13 +1,13 @@
 import argparse
 from typing import Any
 
-from benchmarks.reward import accuracy, scale, scoring, speed
+from benchmarks.reward import accuracy, candidates, judged, scale, scoring, speed
 from benchmarks.reward.folds import FEATURES
 from benchmarks.workspace import cached_store, write_results
 from strop.release.statistics import Estimate
 
-SETS = ["gsm8k", "ifeval", "sample"]
-PARTS = ["human", *SETS, "speed", "scoring", "scale"]
+SETS = ["ragtruth", "gsm8k", "ifeval", "sample", "new-kinds"]
+PARTS = ["pandalm", "human", *SETS, "reader", "speed", "scoring", "scale"]
 
 
 def cell(value: Any) -> str:
@@ -26,28 +26,33 @@ def show(title: str, rows: dict[str, dict[str, Any]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Reward-model accuracy and speed beside the alternatives.")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--presets", nargs="+", choices=FEATURES, default=["accurate", "fast"])
+    parser.add_argument("--presets", nargs="+", choices=FEATURES, default=["default", "fast"])
+    parser.add_argument("--rivals", action="store_true", help="also train a linear probe and TRL")
     parser.add_argument(
-        "--share", type=float, default=0.02, help="of the prompts, on which the reference is timed"
+        "--share", type=float, default=0.1, help="of the prompts, on which the reference is run"
     )
     arguments = parser.parse_args()
     results: dict[str, Any] = {}
     with cached_store("reward") as store:
         for part in arguments.parts:
             if part == "human":
-                tables = accuracy.human(store, arguments.presets)
+                tables = accuracy.human(store, arguments.presets, arguments.rivals)
+            elif part == "pandalm":
+                tables = judged.measure(store.changed(goal=part))
+            elif part == "reader":
+                tables = speed.reader(store)
             elif part == "speed":
                 tables = speed.measure(
-                    store, [p for p in arguments.presets if p != "surface"], arguments.share
+                    store,
+                    [p for p in arguments.presets if p in ("default", "accurate", "fast")],
+                    arguments.share,
                 )
             elif part == "scoring":
                 tables = {"Scoring from cached features": scoring.measure(store, arguments.presets)}
             elif part == "scale":
                 tables = {"Features cached": scale.measure()}
             else:
-                tables = {
-                    part: {f"strop {p}": accuracy.candidates(store, part, p) for p in arguments.presets}
-                }
+                tables = {part: {f"strop {p}": candidates.measure(store, part, p) for p in arguments.presets}}
             for title, rows in tables.items():
                 show(title, rows)
             results |= tables

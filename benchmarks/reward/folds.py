@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -10,18 +11,21 @@ from benchmarks.workspace import data
 from strop.labels.extraction import extract
 from strop.labels.importing import import_sources
 from strop.labels.table import Labels
-from strop.reward.features import Example, FeatureSet
-from strop.reward.model import RewardModel
-from strop.reward.train.calibrated import fit
+from strop.reward.features import Example
+from strop.reward.train import planning
 from strop.reward.train.corpus import texts_of, training_corpus
+from strop.reward.train.ladder import Climbed, climb
 from strop.reward.train.loop import new_network
+from strop.reward.train.planning import Plan
 from strop.store import Store
 
 FOLDS = 5
 FEATURES: dict[str, dict[str, Any]] = {
-    "accurate": {},
+    "default": {},
+    "top": {"minutes": 1e6},
+    "accurate": {"preset": "accurate"},
     "fast": {"preset": "fast"},
-    "surface": {"sources": ["surface"]},
+    "counts": {"sources": ["grounding", "surface"]},
 }
 HUMAN = [f"preferences/{name}.jsonl" for name in ("oasst", "pandalm", "tulu")]
 
@@ -51,11 +55,15 @@ def labelled(store: Store, files: Sequence[str]) -> Labelled:
     return Labelled(labels, texts_of(store, labels))
 
 
-def fold_models(store: Store, found: Labelled) -> list[RewardModel]:
-    """What `strop run` trains, once for each fold."""
-    features, settings, models = FeatureSet(store.settings.features), store.settings.train, []
-    for training, validation, _ in found.folds():
-        corpus, hardened = training_corpus(store, features, training, found.texts)
-        start = new_network(corpus, hardened, settings)
-        models.append(fit(start, features, corpus, hardened, validation, settings).model)
-    return models
+def plan_for(store: Store, found: Labelled) -> Plan:
+    plan = planning.plan(store, found.labels)
+    print(*plan.reasons, sep="\n", flush=True)
+    return plan
+
+
+def climbs(store: Store, found: Labelled, plan: Plan | None = None) -> list[Climbed]:
+    """What `strop run` trains, once for each fold. As at the gate, a fold gets its own groups' spoiled copies."""
+    plan, settings = plan or plan_for(store, found), store.settings.train
+    corpus, made = training_corpus(store, plan.features, found.labels, found.texts)
+    start = partial(new_network, settings=settings)
+    return [climb(plan, corpus, made, start, settings, *fold[:2]) for fold in found.folds()]

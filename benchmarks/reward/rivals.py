@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.reward.reference import train_reference
 from strop.labels.table import Labels
 from strop.llm.local.weights import checkpoint
 from strop.reward.features import Example, FeatureSet
@@ -26,19 +25,6 @@ def ordered(labels: Labels, texts: dict[int, Example]) -> tuple[list[Example], l
 
 def longer(examples: Sequence[Example]) -> np.ndarray:
     return np.array([len(output) for _, output in examples])
-
-
-def reference(store: Store, labels: Labels, texts: dict[int, Example]) -> Scorer:
-    """On MiniLM's vectors as strop caches them, since mxbai would take hours on two cores."""
-    embedder = FeatureSet(store.settings.features).embedder
-
-    def vectors(examples: Sequence[Example]) -> tuple[np.ndarray, np.ndarray]:
-        found = embedder.vectors(examples, store)
-        return found.prompt, found.output[:, : found.prompt.shape[1]]
-
-    winners, losers = ordered(labels, texts)
-    model = train_reference(*vectors(winners), vectors(losers)[1])
-    return lambda examples: model.score(*vectors(examples))
 
 
 def linear_probe(store: Store, training: Labels, validation: Labels, texts: dict[int, Example]) -> Scorer:

@@ -4,6 +4,7 @@ import multiprocessing
 import resource
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,10 @@ BATCH = 5000
 
 def measure() -> dict[str, dict[str, Any]]:
     rows: dict[str, dict[str, Any]] = {}
-    with tempfile.TemporaryDirectory() as home, open_store(Settings(home=Path(home))) as store:
+    with (
+        tempfile.TemporaryDirectory() as home,
+        open_store(Settings(home=Path(home)).changed(features={"preset": "accurate"})) as store,
+    ):
         try:
             for stored, size in zip((0, *SIZES), SIZES, strict=False):
                 for start in range(stored, size, BATCH):
@@ -48,17 +52,13 @@ def _add_pairs(store: Store, start: int) -> None:
         (f"Question {n}?", f"Answer {n}{side}.") for n in range(start, start + BATCH) for side in "ab"
     ]
     prompts, outputs = map(list, zip(*examples, strict=True))
-    reader = features.sources["reader"]
-    width = reader.vectors([("A prompt", "An output")], store).output.shape[1]
-    states = cached(store, reader.identity, examples, prompts, lambda new: rng.random((len(new), width)))
-    size = features.embedder.embed(["A text"], store).shape[1]
-    cached(
-        store,
-        features.embedder.identity,
-        prompts + outputs,
-        prompts * 2,
-        lambda new: rng.random((len(new), size)),
-    )
+    made = {}
+    for name in ("reader", "embedding"):
+        source = features.sources[name]
+        shapes = source.vectors([("A prompt", "An output")], store)
+        width = shapes.prompt.shape[1] + shapes.output.shape[1]
+        made[name] = cached(store, source.identity, examples, prompts, partial(_random, rng, width))
+    states = made["reader"]
     features.vectors(examples, store)
     quality = states[:, :50].sum(1) + rng.normal(size=len(states))
     records = [
@@ -70,6 +70,10 @@ def _add_pairs(store: Store, start: int) -> None:
         for i in range(0, len(examples), 2)
     ]
     save(store, records)
+
+
+def _random(rng: np.random.Generator, width: int, items: list[Any]) -> np.ndarray:
+    return rng.random((len(items), width))
 
 
 def _train(store: Store) -> tuple[float, float]:

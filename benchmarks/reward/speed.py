@@ -1,7 +1,7 @@
 """Time from import to a model, and texts embedded a second, beside the reference.
 
-The reference's embedding is timed on a share of the prompts, and scaled up by characters. Everything else is
-measured whole.
+The reference embeds a share of the prompts. Its time is scaled up by characters, and its accuracy is that on
+those same vectors. Everything else is measured whole.
 """
 
 import tempfile
@@ -12,21 +12,27 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import requests
 import torch
 
-from benchmarks.reward.folds import HUMAN, Labelled, labelled
+from benchmarks.reward.folds import FOLDS, HUMAN, Labelled, fold_of, labelled
 from benchmarks.reward.reference import MOST_PAIRS, train_reference
 from benchmarks.reward.rivals import ordered
 from benchmarks.timing.clock import command
 from benchmarks.workspace import CACHE, data
+from strop.llm.local.arithmetic import quickest
 from strop.llm.local.weights import checkpoint
+from strop.release.statistics import estimate
 from strop.reward.features import Example
 from strop.reward.features.embedding import unit
 from strop.reward.features.local_embedder import LocalEmbedder
+from strop.reward.features.reader import Reader
+from strop.settings.reward import Precision, ReaderSettings
 from strop.store import Store, key
 from tests import real_ollama
 
+READ, TURN = 96, 8
 MXBAI = "mixedbread-ai/mxbai-embed-large-v1"
 
 
@@ -39,7 +45,10 @@ def measure(store: Store, presets: list[str], share: float) -> dict[str, dict[st
     reference = embedding_seconds * _size(examples) / _size(sample) + _timed(
         lambda: _reference_training(found)
     )
-    cold: dict[str, dict[str, Any]] = {"reference recipe": {"seconds": round(reference), "faster by": 1.0}}
+    cold: dict[str, dict[str, Any]] = {
+        "reference recipe": {"seconds": round(reference), "faster by": 1.0}
+        | _reference_accuracy(found, dict(zip(texts, vectors, strict=True)))
+    }
     for preset in presets:
         seconds, again = _in_a_new_home(preset)
         cold[f"strop {preset}"] = {
@@ -51,6 +60,54 @@ def measure(store: Store, presets: list[str], share: float) -> dict[str, dict[st
     return {
         f"Cold import to model (the reference timed on {len(sample)} outputs)": cold,
         f"mxbai ({len(texts)} texts)": _same_embedder(texts, vectors, embedding_seconds),
+    }
+
+
+def reader(store: Store) -> dict[str, dict[str, dict[str, Any]]]:
+    """Processor time for the same texts, taken in turns so that a busy machine slows each way alike."""
+    examples = sorted(labelled(store, HUMAN).texts.values(), key=lambda example: key("timing", example[0]))[
+        :READ
+    ]
+    ways: dict[str, Precision | None] = {"format 1": None, "int8": "int8", "float32": "float32"}
+    readers = {name: Reader(ReaderSettings(), precision) for name, precision in ways.items()}
+    seconds: dict[str, list[float]] = {name: [] for name in ways}
+    for start in (0, *range(0, READ, TURN)):
+        for name, own in readers.items():
+            started = time.process_time()
+            own.vectors(examples[start : start + TURN], None)
+            seconds[name].append(time.process_time() - started)
+    # The first turn loaded the models.
+    table = {name: np.array(own[1:]) for name, own in seconds.items()}
+    draws = np.random.default_rng(0).integers(READ // TURN, size=(1000, READ // TURN))
+    rows = {}
+    for name, own in table.items():
+        low, high = np.quantile(table["format 1"][draws].sum(1) / own[draws].sum(1), [0.025, 0.975])
+        faster = f"{table['format 1'].sum() / own.sum():.2f} [{low:.2f}, {high:.2f}]"
+        rows[name] = {"outputs a processor second": READ / own.sum(), "faster by": faster}
+    return {f"The small reader on {READ} outputs": rows}
+
+
+def _reference_accuracy(found: Labelled, vectors: dict[str, Any]) -> dict[str, Any]:
+    def embedded(ids: pd.Series, part: int) -> np.ndarray:
+        return np.array([vectors[found.texts[i][part]] for i in ids])
+
+    read = [i for i, example in found.texts.items() if all(vectors.get(text) for text in example)]
+    pairs = found.labels.testable().pairs().winner_first()
+    pairs = pairs[pairs["first"].isin(read) & pairs["second"].isin(read)]
+    prompts, winners, losers = (
+        embedded(pairs["first"], 0),
+        embedded(pairs["first"], 1),
+        embedded(pairs["second"], 1),
+    )
+    right = np.zeros(len(pairs))
+    for number in range(FOLDS):
+        test = np.asarray(fold_of(pairs["group_id"]) == number)
+        model = train_reference(prompts[~test], winners[~test], losers[~test])
+        right[test] = model.score(prompts[test], winners[test]) > model.score(prompts[test], losers[test])
+    longer = pairs["first_length"] > pairs["second_length"]
+    return {
+        "accuracy": estimate(right, pairs["group_id"]),
+        "longer wins": estimate(longer, pairs["group_id"]),
     }
 
 
@@ -80,7 +137,7 @@ def _in_a_new_home(preset: str) -> tuple[float, float]:
 
         def learn(*files: Path) -> None:
             strop("import", *files)
-            strop("run", "--preset", preset)
+            strop("run", "--preset", "auto" if preset == "default" else preset)
 
         try:
             return _timed(learn, *map(data, HUMAN)), _timed(learn, new)
@@ -108,7 +165,7 @@ def _reference_training(found: Labelled) -> None:
 
 
 def _same_embedder(texts: list[str], theirs: list[Any], their_seconds: float) -> dict[str, dict[str, Any]]:
-    embedder = LocalEmbedder(MXBAI)
+    embedder = LocalEmbedder(MXBAI, quickest())
     embedder.encode(["Load the model."])
     seconds = _timed(embedder.encode, texts)
     # Longer texts are read in pieces, which plain float32 inference does not do.

@@ -15,6 +15,8 @@ def reembed_flow(goal: str | None = None, margin: float = 0.02) -> RewardRun:
     """
     with open_store(load_settings(goal)) as store:
         champion, features = required_model(store), FeatureSet(store.settings.features)
+        if store.settings.features.climbs and champion.features.format == features.format:
+            features = features.only(champion.features.sources)
         if features.matches(champion.description):
             return RewardRun(None, f"Reward model {champion.version} already uses the features that are set.")
         return learn(store, margin=margin)

@@ -1,6 +1,7 @@
 """From stored labels to a verdict on a new reward model: one flow for each stage, and one for the whole."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from prefect import task
@@ -23,6 +24,8 @@ class RewardRun:
     """None when a scheduled run had nothing to do."""
     note: str
     labels: dict[str, Any] = field(default_factory=dict)
+    ladder: list[str] = field(default_factory=list)
+    """Which sources the preset `auto` chose, and why."""
 
 
 def _service_failed(_task: Any, _run: Any, state: Any) -> bool:
@@ -47,12 +50,12 @@ def learn(store: Store, scheduled: bool = False, margin: float = 0.0, shuffled: 
             attempt = judge(store, version, snapshot, margin)
         else:
             with tracking.run(store, "shuffled labels" if shuffled else "reward") as run_id:
-                snapshot = prepare(store, checked)
-                version = train(store, snapshot, run_id, shuffled)
+                snapshot, plan = prepare(store, checked)
+                version = train(store, snapshot, run_id, shuffled, plan)
                 attempt = judge(store, version, snapshot, margin)
     decisions.reconcile(store)
     advice = version.details["advice"] if attempt.proposal else attempt.verdict.advice
-    return RewardRun(attempt, advice, checked.summary())
+    return RewardRun(attempt, advice, checked.summary(), version.details.get("ladder", []))
 
 
 def _reason_to_wait(store: Store, checked: Validation) -> str | None:
@@ -69,19 +72,21 @@ def checked_labels(store: Store) -> Validation:
     )
 
 
-def prepare(store: Store, checked: Validation) -> Snapshot:
+def prepare(store: Store, checked: Validation) -> tuple[Snapshot, dict[str, Any]]:
     """Cache the features of valid labels, publish the validation report, and stop if the set is bad."""
     import mlflow
 
+    plan: Any = {}
     if not checked.problem:
-        shards = stages.feature_shards(store, checked.labels)
-        failed = retrying(map_shards)(store, stages.cache_features, shards, description="Reading texts")
+        plan = retrying(stages.plan_for)(store, checked.labels)
+        shards, read = stages.feature_shards(store, checked.labels), partial(stages.cache_features, plan=plan)
+        failed = retrying(map_shards)(store, read, shards, description="Reading texts")
         checked = checked.without({output for shard in failed for output in shard})
     mlflow.log_text(checked.markdown(), "validation.md")
     create_markdown_artifact(checked.markdown(), key="validation")
     if checked.problem:
         raise InputError(checked.problem)
-    return take_snapshot(store, checked.labels)
+    return take_snapshot(store, checked.labels), plan
 
 
 train = task(name="train")(stages.train_version)
@@ -112,7 +117,7 @@ def control_flow(goal: str | None = None) -> RewardRun:
 def prepare_flow(goal: str | None = None) -> str:
     """Extract, validate and cache features. Returns the snapshot's hash."""
     with open_store(load_settings(goal)) as store, tracking.run(store, "prepare"):
-        return prepare(store, checked_labels(store)).hash
+        return prepare(store, checked_labels(store))[0].hash
 
 
 @flow(name="train")

@@ -1,10 +1,12 @@
 import pytest
 
+from strop.errors import InputError
 from strop.llm.chat import PromptTooLong, Request
 from strop.llm.client import chat_model, complete_all
 from strop.llm.local import backend
 from strop.llm.messages import Call, asked_calls
 from strop.settings.chat import ChatSettings
+from tests.tiny_models import tiny
 
 SETTINGS = ChatSettings(model="HuggingFaceTB/SmolLM2-135M-Instruct", max_tokens=8)
 
@@ -51,4 +53,36 @@ def test_tools_are_described_to_the_model_and_its_calls_are_read():
     )
     assert asked_calls({"tool_calls": [{"function": functions[0]}]}) == (
         Call("weather", {"city": "Oslo"}, id="call_0"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("family", "sizes"),
+    [("granite", {"logits_scaling": 8}), ("gemma2", {"sliding_window": 64, "final_logit_softcapping": 2.0})],
+)
+def test_other_families_give_the_chances_that_transformers_gives(tmp_path, family, sizes):
+    folder = tiny(tmp_path, family, **sizes)
+    reply = chat_model(ChatSettings(model=folder, max_tokens=1)).complete(ask("Hello", temperature=0))
+    tokenizer, decoder = backend._loaded(folder)
+    prompt = tokenizer.apply_chat_template(
+        ask("Hello").messages, add_generation_prompt=True, return_tensors="pt"
+    )
+    theirs = decoder.model(**prompt).logits[0, -1].float().log_softmax(0).max().item()
+    assert reply.logprob == pytest.approx(theirs, abs=0.05)
+
+
+def test_a_prompt_past_a_sliding_window_and_a_model_that_is_not_all_attention_are_refused(tmp_path):
+    with pytest.raises(PromptTooLong, match="holds 16"):
+        chat_model(ChatSettings(model=tiny(tmp_path / "a", "mistral", sliding_window=16))).complete(
+            ask("Hello")
+        )
+    hybrid = tiny(tmp_path / "b", "lfm2", layer_types=["conv", "full_attention"])
+    with pytest.raises(InputError, match="Serve it with Ollama"):
+        chat_model(ChatSettings(model=hybrid)).complete(ask("Hello"))
+
+
+def test_a_developers_message_is_the_system_text():
+    assert (
+        backend._tools_as_text(Request([{"role": "developer", "content": "Be brief."}]))[0]["role"]
+        == "system"
     )

@@ -61,3 +61,11 @@ def test_other_recipes_match_sentence_transformers_under_an_identity_of_their_ow
     )
     assert agreement(tmp_path) > 0.999
     assert not LocalEmbedder(str(tmp_path)).identity.endswith(" mean")
+
+
+def test_e5_gets_the_prefix_that_its_files_leave_out():
+    name = "intfloat/e5-small-v2"
+    theirs = SentenceTransformer(str(checkpoint(name).folder)).encode(
+        TEXTS, prompt="query: ", normalize_embeddings=True
+    )
+    assert (unit(LocalEmbedder(name, "float32").encode(TEXTS)) * theirs).sum(1).min() > 0.9999

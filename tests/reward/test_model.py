@@ -7,12 +7,10 @@ import torch
 from strop.conversations.records import Output, Prompt, Record
 from strop.conversations.saving import save
 from strop.labels.extraction import extract
-from strop.labels.snapshots import take_snapshot
-from strop.release.verdict import judge
 from strop.reward.features import FeatureSet
 from strop.reward.loading import champion_model, stored_model
-from strop.reward.measure.evidence import compare
 from strop.reward.measure.picking import held_out_sets, pick_curve
+from strop.reward.measure.probes import not_gamed
 from strop.reward.train.corpus import texts_of, training_corpus
 from strop.reward.train.loop import new_network, train, validation_loss
 from tests.reward.toy import QUICK, toy_example, toy_records, train_attempt, train_champion
@@ -70,11 +68,12 @@ def test_the_original_beats_each_spoiled_copy_even_when_labels_favour_length(sto
 
 def test_the_gate_refuses_a_model_that_can_be_gamed(store):
     train_champion(store)
-    model, snapshot = champion_model(store), take_snapshot(store, extract(store))
+    model, labels = champion_model(store), extract(store)
+    held_out = labels[labels["split"] == "test"]
+    assert not_gamed(store, model, held_out).passed
     # The second surface feature is the output's length: now any padding pays.
     model.network.shortcut.weight.data[:, :, 1] += 200
-    verdict = judge(compare(store, model, None, snapshot, 0))
-    assert (verdict.outcome, verdict.constraints[0].passed) == ("worse", False)
+    assert not_gamed(store, model, held_out).passed is False
 
 
 def test_the_same_model_again_is_inconclusive_and_spends_no_error(store):

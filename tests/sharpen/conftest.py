@@ -9,6 +9,7 @@ class CountingReward:
     """Stands in for a reward model: a point for each "good", and its members disagree about "maybe"."""
 
     version = 1
+    advisers = frozenset()
 
     def score(self, examples, cache=None):
         from strop.reward.model import Scores
@@ -21,6 +22,9 @@ class CountingReward:
 
     def in_set(self, outputs, alone):
         return alone
+
+    def settled(self, prompt, outputs, scores, cache, known):
+        return scores
 
 
 @pytest.fixture

@@ -102,3 +102,15 @@ def test_with_postgres_down_the_champion_answers_feedback_gets_503_and_no_respon
 
     eventually(lambda: server.feedback(response, thumb="up").status_code == 200)
     assert store.query("select response_id from feedback") == [{"response_id": response["id"]}]
+
+
+def test_a_score_can_name_the_least_supported_sentence(model, server):
+    notes = (
+        "The pool opens at 7 and shuts at 21. Towels are free for guests, and lockers take a coin of 2 euros. "
+        * 2
+    )
+    chat = [{"role": "system", "content": notes}, {"role": "user", "content": "Tell me about the pool."}]
+    body = {"prompt": chat, "output": "Towels are free for guests. The pool opens at 9.", "explain": True}
+    found = server.http.post("/v1/score", json=body).json()["least_supported"]
+    assert found["sentence"] == "The pool opens at 9."
+    assert "opens at 7" in found["passage"]

@@ -44,7 +44,8 @@ RANKER = TypeAdapter(Ranker)
 
 def feature_rows(store: Store, stored: Sequence[Stored]) -> tuple[str, np.ndarray]:
     """The features' identity, and a row for each transcript: counts first, then the text's features."""
-    features = FeatureSet(store.settings.features)
+    # A transcript has no passages to keep to, and stored rankers name these features.
+    features = FeatureSet(store.settings.features, format=1)
     vectors = features.vectors([(each.transcript.task, _conduct(each.transcript)) for each in stored], store)
     counts = np.array([_counts(each) for each in stored])
     return features.identity, np.hstack([counts, vectors.prompt, vectors.output], dtype=float)

@@ -2,6 +2,8 @@ from . import loading as loading
 from .features import FeatureSet as FeatureSet
 from .features.cache import nearest as nearest
 from .features.embedding import Embedder as Embedder
+from .features.grounding import Claim as Claim
+from .features.grounding import least_supported as least_supported
 from .guide import Outlook as Outlook
 from .guide import outlook as outlook
 from .loading import champion_model as champion_model

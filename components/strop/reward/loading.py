@@ -14,7 +14,7 @@ def stored_model(store: Store, number: int) -> "RewardModel":
     files = assets.read_files(store, assets.version(store, assets.REWARD.name, number))
     from strop.reward.model import RewardModel
 
-    return RewardModel.from_files(files, number, store.settings.features.embedding)
+    return RewardModel.from_files(files, number, store.settings)
 
 
 def champion_model(store: Store) -> "RewardModel | None":

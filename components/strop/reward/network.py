@@ -18,7 +18,9 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """From (row, input) shared by the members, or (row, member, input), to (row, member, output)."""
-        return torch.einsum("ri,moi->rmo" if x.ndim == 2 else "rmi,moi->rmo", x, self.weight) + self.bias
+        if x.ndim == 2:
+            return (x @ self.weight.flatten(0, 1).T).unflatten(1, self.bias.shape) + self.bias
+        return torch.einsum("rmi,moi->rmo", x, self.weight) + self.bias
 
 
 class Standardise(nn.Module):
@@ -48,25 +50,35 @@ class Standardise(nn.Module):
 
 
 class MRQ(nn.Module):
-    def __init__(self, prompt_size: int, output_size: int, members: int, width: int) -> None:
+    prior: Tensor
+    """Fixed weights for raw features that count against an output before any label says so."""
+    encoded: Tensor
+    """The output's features that its encoder reads. The linear path reads all."""
+
+    def __init__(
+        self, prompt_size: int, output_size: int, members: int, width: int, encoded: int | None = None
+    ) -> None:
         super().__init__()
         self.prompt_input, self.output_input = Standardise(prompt_size), Standardise(output_size)
         self.prompt_encoder = Layer(members, prompt_size, width, 0.3)
-        self.output_encoder = Layer(members, output_size, width, 0.3)
+        self.output_encoder = Layer(members, encoded or output_size, width, 0.3)
         self.fusion = Layer(members, 3 * width, width, (3 * width) ** -0.5)
         self.value_head = Layer(members, 2 * width, 1, 0.1)
         # With few labels most of what can be learned is linear, and this path finds it first.
         self.shortcut = Layer(members, output_size, 1, 0)
+        self.register_buffer("prior", torch.zeros(output_size))
+        self.register_buffer("encoded", torch.arange(encoded or output_size))
 
     def forward(self, prompt: Tensor, output: Tensor) -> Tensor:
         """Values, shaped (row, member)."""
+        expected = output @ self.prior
         prompt, output = self.prompt_input(prompt), self.output_input(output)
         zs = dropout(self.prompt_encoder(prompt), 0.1, self.training)
-        za = dropout(self.output_encoder(output), 0.1, self.training)
+        za = dropout(self.output_encoder(output[:, self.encoded]), 0.1, self.training)
         # The product lets the prompt decide what counts in an output.
         zsa = relu(self.fusion(torch.cat([zs, za, zs * za], -1)))
         value = self.value_head(torch.cat([zsa, zs * za], -1)) + self.shortcut(output)
-        return value.squeeze(-1)
+        return value.squeeze(-1) + expected[:, None]
 
 
 def loss(lead: Tensor, target: Tensor, weight: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ class RegisteredRewardModel(PythonModel):
             name: hashlib.sha256(content).hexdigest() for name, content in files.items()
         } != context.model_config:
             raise ServiceError("This reward model's files were altered, so it is refused.")
-        self.model = RewardModel.from_files(files, None, load_settings().features.embedding)
+        self.model = RewardModel.from_files(files, None, load_settings())
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> Any:
         """A score for each row of a table with the columns `prompt` and `output`."""

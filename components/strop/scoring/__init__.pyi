@@ -11,6 +11,7 @@ from .judge import judge_identity as judge_identity
 from .judge import judge_scorer as judge_scorer
 from .judge import rate as rate
 from .own import own_scorer as own_scorer
+from .pretrained import Pretrained as Pretrained
 from .scorer import Answer as Answer
 from .scorer import EachAlone as EachAlone
 from .scorer import Identity as Identity

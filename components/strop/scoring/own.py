@@ -1,4 +1,4 @@
-"""The user's own scorer: a Python function, a command or an HTTP address."""
+"""The user's own scorer: a Python function, a command, a pretrained model or an HTTP address."""
 
 import hashlib
 import json
@@ -17,8 +17,9 @@ from urllib.parse import urlsplit
 from strop.errors import InputError
 from strop.scoring.function import Function, end, overdue
 from strop.scoring.judge import NoVerdict
+from strop.scoring.pretrained import Pretrained
 from strop.scoring.scorer import Answer, EachAlone, Identity, Question, Score, Scorer
-from strop.settings.scorer import COMMAND, ScorerSettings
+from strop.settings.scorer import COMMAND, PRETRAINED, ScorerSettings, pretrained
 
 log = logging.getLogger(__name__)
 Ask = Callable[[dict[str, Any]], Any]
@@ -32,6 +33,8 @@ def own_scorer(settings: ScorerSettings, by: str | None = None) -> Scorer[Questi
     """The scorer that `by` names, or else `scorer.by`. It is loaded again once its files have changed."""
     if not (by := by or settings.by):
         raise InputError("There is no scorer of your own. Give --by FILE.py:FUNCTION, or set scorer.by.")
+    if by.startswith(PRETRAINED):
+        return Pretrained(pretrained(by))
     with _loading:
         known = _loaded.get((by, settings))
         if not known or _stamps(known[1]) != known[2]:

@@ -3,12 +3,13 @@
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import strop.reward
 from strop.errors import InputError
 from strop.release import Estimate
 from strop.reward import required_model
+from strop.settings.reward import Preset
 from strop_flows.cli.labels import OWN_LAYOUT, LayoutOptions
 from strop_flows.cli.terminal import (
     DEFAULTS,
@@ -46,7 +47,7 @@ TITLES = {
 
 def run(
     *,
-    preset: Literal["accurate", "fast"] | None = None,
+    preset: Preset | None = None,
     agent: str | None = None,
     limit: int | None = None,
     start_from: str | None = None,
@@ -57,7 +58,7 @@ def run(
     """Extract, validate, train, evaluate and gate a reward model.
 
     Args:
-        preset: Which features to use; `accurate` unless set.
+        preset: Which sources to use. Unless set it is `auto`: those that pay, in the time allowed.
         agent: Learn only from this agent's prompts. The model is still tested on every agent's.
         limit: Use at most this many labels.
         start_from: Another goal, whose champion to start from.
@@ -84,7 +85,8 @@ def run(
             outcome = reward_flow(store.settings.goal, changes=changes)
     if options.json:
         return print_json(
-            attempt_fields(outcome.attempt) | {"labels": outcome.labels, "advice": outcome.note}
+            attempt_fields(outcome.attempt)
+            | {"labels": outcome.labels, "advice": outcome.note, "ladder": outcome.ladder}
         )
     print_outcome(outcome)
 
@@ -114,6 +116,8 @@ def print_outcome(outcome: "RewardRun") -> None:
     )
     if not (attempt := outcome.attempt):
         return console.print(outcome.note)
+    for reason in outcome.ladder:
+        console.print(reason, style="dim")
     print_verdict(attempt)
     print_figures(attempt.verdict.notes["metrics"], "on labels that it never saw")
     if attempt.verdict.outcome == "better":

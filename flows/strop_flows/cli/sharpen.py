@@ -11,6 +11,7 @@ from cyclopts import Parameter
 from strop.conversations import Prompt
 from strop.errors import InputError
 from strop.progress import progress
+from strop.reward import Claim, least_supported
 from strop.scoring import parse_checks
 from strop.settings.sharpen import Mode, SelectorName
 from strop.sharpen import Models, Sharpening, Task, checked, read_tasks, sharpen_all, stored_tasks, traced
@@ -96,7 +97,7 @@ def sharpen(
         stored: Sharpen the goal's stored prompts, each from its highest-rated output.
         agent: Sharpen the stored prompts of this agent.
         limit: At most this many prompts.
-        explain: Show each prompt sent, each score, and why the winner won.
+        explain: Show each prompt sent, each score and least supported sentence, and why the winner won.
     """
     if [prompt is not None, file is not None, stored or agent is not None].count(True) != 1:
         raise InputError("Give one of a prompt, --file FILE or --stored.")
@@ -112,20 +113,26 @@ def sharpen(
     with options.store(**changes) as store, traced(store, "sharpen"):
         tasks = tasks or _stored(store, agent, limit)
         tasks = [replace(task, checks=task.checks + checks) for task in tasks]
-        results = list(progress(sharpen_all(Models.of(store), tasks), "Sharpening", len(tasks)))
+        models = Models.of(store)
+        results = list(progress(sharpen_all(models, tasks), "Sharpening", len(tasks)))
     if prompt is not None and results[0].winner.failure:
         raise InputError(results[0].reason)
     for task, result in zip(tasks, results, strict=True):
+        doubt = models.reward.features.least_supported if models.reward else least_supported
+        doubts = (
+            [doubt(task.prompt.text, candidate.text) for candidate in result.candidates] if explain else []
+        )
         if options.json:
-            print_json(_fields(task, result, explain))
+            print_json(_fields(task, result, doubts))
         elif explain or prompt is not None:
-            print_sharpening(result, explain)
+            print_sharpening(result, doubts)
     if prompt is None and not options.json:
         _print_batch(tasks, results, options)
 
 
-def print_sharpening(result: Sharpening, explain: bool = False) -> None:
-    for number, candidate in enumerate(result.candidates if explain else (), 1):
+def print_sharpening(result: Sharpening, doubts: Sequence[Claim | None] = ()) -> None:
+    """With each candidate's least supported sentence, it explains each candidate too."""
+    for number, (candidate, doubt) in enumerate(zip(result.candidates, doubts, strict=False), 1):
         verdict = candidate.failure or (
             "no score" if candidate.score is None else f"score {candidate.score:.2f}"
         )
@@ -136,6 +143,9 @@ def print_sharpening(result: Sharpening, explain: bool = False) -> None:
         if candidate.review:
             console.print(indent(candidate.review, "  # ", lambda _: True), style="dim")
         console.print(indent(candidate.text, "  ") + "\n")
+        if doubt:
+            console.print(f"  Least supported ({doubt.support:.0%}): {doubt.sentence}", style="dim")
+            console.print(f"  Nearest passage: {doubt.passage}\n", style="dim")
     console.print(result.output + "\n")
     console.print(f"{result.reason} {result.tokens:,} tokens.", style="dim")
 
@@ -148,8 +158,11 @@ def _stored(store: Store, agent: str | None, limit: int | None) -> list[Task]:
     return [task if ranking else replace(task, outputs=task.outputs[:1]) for task in tasks]
 
 
-def _fields(task: Task, result: Sharpening, explain: bool) -> dict[str, Any]:
-    hidden = () if explain else ("sent", "review", "logprob")
+def _fields(task: Task, result: Sharpening, doubts: Sequence[Claim | None]) -> dict[str, Any]:
+    hidden = () if doubts else ("sent", "review", "logprob")
+    candidates = [{n: v for n, v in vars(c).items() if n not in hidden} for c in result.candidates]
+    for fields, doubt in zip(candidates, doubts, strict=False):
+        fields["least_supported"] = doubt and vars(doubt)
     return {
         "prompt": task.prompt.text,
         "output": None if result.winner.failure else result.output,
@@ -157,7 +170,7 @@ def _fields(task: Task, result: Sharpening, explain: bool) -> dict[str, Any]:
         "tokens": result.tokens,
         "selector": result.selector,
         "reason": result.reason,
-        "candidates": [{n: v for n, v in vars(c).items() if n not in hidden} for c in result.candidates],
+        "candidates": candidates,
     }
 
 

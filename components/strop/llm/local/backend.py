@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from strop.llm.chat import PromptTooLong, Reply, Request
+from strop.llm.local.tokens import inert
 from strop.llm.local.weights import checkpoint
 from strop.llm.messages import Message, asked_calls
 from strop.settings.chat import ChatSettings
@@ -38,7 +39,7 @@ class Local:
 
             tokenizer, decoder = _loaded(self.settings.model)
             prompt = self._prompt(tokenizer, request)
-        context = min(self.settings.context, decoder.model.config.max_position_embeddings)
+        context = min(self.settings.context, decoder.window)
         if len(prompt) >= context:
             raise PromptTooLong(
                 f"The prompt has {len(prompt):,} tokens, and the context holds {context:,}. "
@@ -58,9 +59,7 @@ class Local:
     def _prompt(self, tokenizer: Any, request: Request) -> list[int]:
         messages = _tools_as_text(request)
         for message in messages:
-            # A zero-width space keeps a control token in someone's text from ending their turn.
-            for token in tokenizer.all_special_tokens:
-                message["content"] = message["content"].replace(token, f"{token[0]}\u200b{token[1:]}")
+            message["content"] = inert(tokenizer, message["content"])
         thinking = {} if self.settings.think is None else {"enable_thinking": self.settings.think}
         text = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True, **thinking)
         return tokenizer.encode(text, add_special_tokens=False, verbose=False)
@@ -85,7 +84,7 @@ def _tools_as_text(request: Request) -> list[Message]:
             content += f"<tool_call>{json.dumps(function)}</tool_call>"
         if role == "tool":
             role, content = "user", f"<tool_response>{content}</tool_response>"
-        messages.append({"role": role, "content": content})
+        messages.append({"role": "system" if role == "developer" else role, "content": content})
     if request.tools:
         system = messages.pop(0)["content"] if messages[0]["role"] == "system" else ""
         tools = [json.dumps(tool.get("function", tool)) for tool in request.tools]

@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from strop.errors import InputError
+
 TOP_K = 40
 PROMPT_CHUNK = 256
 # Of keys and values: those of finished prompts that are kept, and the most at which a request may still join.
@@ -65,7 +67,18 @@ class Decoder:
         self.model, self.end_tokens = model, end_tokens
         self.pool = CachePool()
         config = model.config
-        width = config.num_key_value_heads * model.model.layers[0].self_attn.head_dim
+        kinds = set(getattr(config, "layer_types", None) or ()) - {"full_attention", "sliding_attention"}
+        layers = getattr(model.base_model, "layers", [None])
+        if kinds or not all(hasattr(getattr(layer, "self_attn", None), "head_dim") for layer in layers):
+            raise InputError(
+                f"strop cannot run a {config.model_type} model in its own process, since not all its layers are plain "
+                "attention. Serve it with Ollama, llama.cpp or vLLM, and set chat.url."
+            )
+        # Within a sliding window, attention is plain.
+        self.window = getattr(config, "sliding_window", None) or config.max_position_embeddings
+        width = (
+            getattr(config, "num_key_value_heads", config.num_attention_heads) * layers[0].self_attn.head_dim
+        )
         self.cell_bytes = 2 * config.num_hidden_layers * width * model.dtype.itemsize
         self.waiting: deque[Generation] = deque()
         self.running: list[Generation] = []
@@ -108,8 +121,7 @@ class Decoder:
 
     def _step(self) -> None:
         rows = self.running
-        states = self._forward(rows, [(row.tokens or row.prompt)[-1:] for row in rows])
-        logits = self.model.lm_head(states[:, -1]).float()
+        logits = self._forward(rows, [(row.tokens or row.prompt)[-1:] for row in rows]).float()
         top = logits.topk(TOP_K)
         logprobs = (top.values - logits.logsumexp(1, keepdim=True)).double().cpu().numpy()
         for row, tokens, own in zip(rows, top.indices.tolist(), logprobs, strict=True):
@@ -122,7 +134,7 @@ class Decoder:
                     row.done.set_result(row.result(row))
 
     def _forward(self, rows: list[Generation], tokens: list[list[int]]) -> torch.Tensor:
-        """Add the same number of tokens to each row, and return their final states."""
+        """Add the same number of tokens to each row, and return each row's logits for the next."""
         count, device = len(tokens[0]), self.model.device
         cells = self._free_cells(len(rows) * count).reshape(len(rows), count)
         positions = torch.tensor([len(row.cells) for row in rows])[:, None] + torch.arange(count)
@@ -133,12 +145,13 @@ class Decoder:
         self.pool.written = torch.from_numpy(cells.ravel()).to(device)
         self.pool.seen = torch.from_numpy(seen).to(device)
         visible = torch.arange(seen.shape[1]) <= positions[:, None, :, None]
-        return self.model.model(
+        return self.model(
             input_ids=torch.tensor(tokens, device=device),
             position_ids=positions.to(device),
             attention_mask=visible.to(device),
             cache=self.pool,
-        ).last_hidden_state
+            logits_to_keep=1,
+        ).logits[:, -1]
 
     def _bytes(self, rows: Iterable[Generation]) -> int:
         return self.cell_bytes * sum(len(row.prompt) + len(row.tokens) for row in rows)

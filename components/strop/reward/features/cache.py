@@ -44,6 +44,11 @@ def cached(
     return np.stack([found[keys[item]] for item in items], dtype=np.float16)
 
 
+def missing(store: Store, identity: str, examples: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    found = read(store, key(identity), [key(*example) for example in examples])
+    return [example for example in examples if key(*example) not in found]
+
+
 def read(store: Store, model: int, keys: list[int]) -> dict[int, np.ndarray]:
     sql = """select k, halfvec_send(vector) as vector from unnest(%b::bigint[]) k,
              lateral (select vector from features where key = k and model = %s limit 1) found"""

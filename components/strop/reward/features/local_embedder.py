@@ -1,25 +1,32 @@
 """A sentence embedder in this process, in batches by token count."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
-from strop.llm import checkpoint
+from strop.llm import batches, checkpoint
+from strop.settings.reward import Precision
 from strop.store import key
 
 MAX_PIECES = 32
+# Their makers ask for these on the model's card, and leave them out of its files.
+PREFIXES = {r"\be5-(small|base|large)(?!-instruct)": "query: ", r"\bnomic-embed-text": "classification: "}
 
 
 class LocalEmbedder:
-    def __init__(self, name: str) -> None:
-        self.weights = checkpoint(name)
+    def __init__(self, name: str, precision: Precision | None = None) -> None:
+        """Reward models of the first format name no precision, and no prefix that is not in a model's files."""
+        self.weights, self.precision = checkpoint(name), precision
         config = self.weights.config
         options = config("config_sentence_transformers.json")
         prompts = options.get("prompts", {})
         names = (options.get("default_prompt_name"), "document", "passage")
         self.prefix: str = next((prompts[name] for name in names if prompts.get(name)), "")
+        if precision and not self.prefix:
+            self.prefix = next((text for family, text in PREFIXES.items() if re.search(family, name)), "")
         steps = [
             config(f"{step['path']}/config.json")
             for step in config("modules.json")[1:]
@@ -31,6 +38,7 @@ class LocalEmbedder:
             None if decoder or self.prefix or len(steps) > 1 else _plain(config("1_Pooling/config.json"))
         )
         self.identity = f"embedding/1 {self.weights.digest} {pooling or key(steps, self.prefix)}"
+        self.identity += f" {precision}" if precision else ""
         self._averages = pooling == "mean"
         self._window = config("sentence_bert_config.json").get("max_seq_length", pooling and 512)
 
@@ -40,7 +48,7 @@ class LocalEmbedder:
 
     @cached_property
     def _model(self) -> Any:
-        model = self.weights.sentence_model()
+        model = self.weights.sentence_model(self.precision)
         for step in list(model)[1:]:
             step.float()
         return model
@@ -62,8 +70,8 @@ class LocalEmbedder:
             pieces += [(owner, head + body[start : start + size] + after) for start in starts[spread]]
 
         sums = np.zeros((len(texts), self._model.get_embedding_dimension()), dtype=np.float32)
-        for batch in _batches(pieces, 16384 if self._model.device.type == "cuda" else 1024):
-            owners, rows = zip(*batch, strict=True)
+        for batch in batches([len(row) for _, row in pieces]):
+            owners, rows = zip(*(pieces[i] for i in batch), strict=True)
             np.add.at(sums, list(owners), self._weighted(rows, len(before + prefix) if prefix else 0))
         return sums
 
@@ -95,16 +103,6 @@ def _plain(pooling: dict[str, Any]) -> str | None:
     ]
     mode = str(pooling.get("pooling_mode") or " ".join(flags) or "mean")
     return {"mean": "mean", "mean_tokens": "mean", "cls": "first", "cls_token": "first"}.get(mode)
-
-
-def _batches(pieces: list[tuple[int, list[int]]], budget: int) -> Iterator[list[tuple[int, list[int]]]]:
-    """Longest first, so that a batch's pieces are alike in length and little is padding."""
-    ordered = sorted(pieces, key=lambda piece: -len(piece[1]))
-    start = 0
-    while start < len(ordered):
-        stop = start + max(1, budget // len(ordered[start][1]))
-        yield ordered[start:stop]
-        start = stop
 
 
 local_embedder = cache(LocalEmbedder)

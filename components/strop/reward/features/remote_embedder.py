@@ -5,6 +5,7 @@ import requests
 from requests.adapters import HTTPAdapter, Retry
 
 from strop.errors import InputError, ServiceError
+from strop.llm import redact
 from strop.settings.reward import EmbeddingSettings
 
 BATCH = 32
@@ -48,7 +49,7 @@ class RemoteEmbedder:
             self.probes()
         pieces = [
             (owner, text[start : start + PIECE])
-            for owner, text in enumerate(text.strip() or "…" for text in texts)
+            for owner, text in enumerate(redact(text).strip() or "…" for text in texts)
             for start in range(0, len(text), PIECE)
         ]
         sums = np.zeros((len(texts), self.width), dtype=np.float32)

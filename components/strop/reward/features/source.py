@@ -17,6 +17,10 @@ class Block(NamedTuple):
     prompt_columns: int
     output_columns: int
     weight: float
+    prior: float = 0.0
+    """What one unit of each output column adds to a score before any label is seen."""
+    linear: int = 0
+    """How many of its last output columns take only the linear path. Many columns make the encoder slow to train."""
 
 
 class Vectors(NamedTuple):
@@ -25,6 +29,13 @@ class Vectors(NamedTuple):
     prompt: np.ndarray
     output: np.ndarray
     blocks: tuple[Block, ...]
+
+    def without_first(self) -> "Vectors":
+        """Without the first block, which is the reader's where there is one."""
+        first, *rest = self.blocks
+        return Vectors(
+            self.prompt[:, first.prompt_columns :], self.output[:, first.output_columns :], tuple(rest)
+        )
 
     def failed(self) -> np.ndarray:
         """A source that fails gives NaN throughout, so one column of each block tells."""

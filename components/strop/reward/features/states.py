@@ -1,17 +1,22 @@
 """Run a causal LM over prompts and outputs, and pool its hidden states.
 
-A prompt is read once for all its outputs. Several prompts share one unpadded sequence, and an
-attention mask keeps each output from seeing anything but its own prompt.
+A prompt is read once for all its outputs, and several prompts share one unpadded sequence. A model that cannot
+keep packed texts apart reads them one at a time.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from jinja2 import TemplateError
 
-from strop.llm import Checkpoint
+from strop.errors import InputError
+from strop.llm import Branch, Checkpoint, Int8Llama, device, packable, rotated, undated, visible
+from strop.reward.features import passages
+from strop.settings.reward import Precision
 
 QUESTION_MARKER = "\n\nUser: "
 CUE = "Verdict: the answer above is"
@@ -39,24 +44,34 @@ def ends(tokens: list[int], limit: int) -> list[int]:
 
 class StateReader:
     def __init__(
-        self, checkpoint: Checkpoint, layers: Sequence[int], prompt_tokens: int, output_tokens: int
+        self,
+        checkpoint: Checkpoint,
+        layers: Sequence[int],
+        prompt_tokens: int,
+        output_tokens: int,
+        precision: Precision | None,
     ) -> None:
+        """Without a precision, it reads as reward models of the first format were trained."""
         self.tokenizer = checkpoint.tokenizer()
-        self.model = checkpoint.backbone()
-        self.model.layers = self.model.layers[: max(layers)]
-        self.model.norm = torch.nn.Identity()
-        self.layers, self.prompt_tokens, self.output_tokens = layers, prompt_tokens, output_tokens
-        # Attention is quadratic in the packed length, which a CPU feels long before a GPU does.
-        self.pack_tokens = 4096 if self.model.device.type == "cuda" else 448
-
-        turns = [("system", ""), ("user", "\0"), ("assistant", "\0")]
-        frame = self.tokenizer.apply_chat_template(
-            [{"role": role, "content": text} for role, text in turns], tokenize=False
-        )
         self.opening, self.middle, closing = (
-            self.tokenizer.encode(part, add_special_tokens=False) for part in frame.split("\0")
+            self.tokenizer.encode(part, add_special_tokens=False) for part in self._frame()
         )
         self.closing = closing + self._tokens(CUE)
+        self.model = checkpoint.backbone(precision, max(layers))
+        self.layers, self.prompt_tokens, self.output_tokens = layers, prompt_tokens, output_tokens
+        self.searches = precision is not None
+        if not hasattr(self.model, "layers"):
+            raise InputError(
+                f"A {self.model.config.model_type} model cannot be the reader: its layers are not where a text-only "
+                "chat model's are. Choose another features.reader.model."
+            )
+        self.own_layers = isinstance(self.model, Int8Llama)
+        # The last layer's states are wanted as they are, like the others'.
+        for name in ("norm", "embedding_norm"):
+            setattr(self.model, name, torch.nn.Identity())
+        self.packs = packable(self.model.config)
+        # Under a mask, attention is quadratic in the packed length, which a CPU feels long before a GPU does.
+        self.pack_tokens = 0 if not self.packs else 448 if device() == "cpu" else 4096
 
     def read(self, examples: Sequence[tuple[str, str]]) -> np.ndarray:
         """States for each (prompt, output), shaped (example, layer, pool, width)."""
@@ -67,6 +82,18 @@ class StateReader:
                 pooled[index] = states
         return pooled
 
+    def _frame(self) -> list[str]:
+        """What the chat template puts before, between and after a prompt and an output."""
+        turns = [
+            {"role": "system", "content": ""},
+            *({"role": r, "content": "\0"} for r in ("user", "assistant")),
+        ]
+        for start in (0, 1):
+            # Some templates refuse a system turn.
+            with suppress(TemplateError, ValueError):
+                return undated(self.tokenizer, turns[start:]).split("\0")
+        raise InputError("The reader has no chat template that takes a user's turn. Choose a chat model.")
+
     def _tokens(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True, verbose=False)
 
@@ -74,6 +101,12 @@ class StateReader:
         earlier, marker, question = text.rpartition(QUESTION_MARKER)
         kept = ends(self._tokens(marker + question), self.prompt_tokens)
         room = self.prompt_tokens - len(kept)
+        if room and self.searches and (told := passages.context(text)).given and len(earlier) > 8 * room:
+            # The passages that bear on the question, and then a little of what was said just before it.
+            nearest = np.argsort(-told.answering, kind="stable")[: room // 8]
+            before = self._tokens(earlier[-8 * room :])[-(room // 4 + 1) :]
+            found = self._tokens("\n".join(told.passages[i] for i in nearest))
+            return self.opening + found[: room - len(before)] + before + kept + self.middle
         context = self._tokens(earlier)[-room:] if room else []
         return self.opening + context + kept + self.middle
 
@@ -99,35 +132,40 @@ class StateReader:
 
     @torch.inference_mode()
     def _read_pack(self, pack: list[Branches]) -> list[tuple[int, np.ndarray]]:
-        size = sum(map(len, pack))
-        visible = torch.zeros(size, size, dtype=torch.bool)
         tokens: list[int] = []
         positions: list[int] = []
-        spans = {}
+        layout, spans = [], {}
         for branches in pack:
-            first, last = len(tokens), len(tokens) + len(branches.prompt)
-            visible[first : first + len(branches), first:last] = True
+            trunk = slice(len(tokens), len(tokens) + len(branches.prompt))
+            layout.append(Branch(slice(0), trunk))
             tokens += branches.prompt
             positions += range(len(branches.prompt))
             for index, output in branches.outputs.items():
-                start, stop = spans[index] = len(tokens), len(tokens) + len(output)
-                visible[start:stop, start:stop] = True
+                spans[index] = len(tokens), len(tokens) + len(output)
+                layout.append(Branch(trunk, slice(*spans[index])))
                 tokens += output
                 positions += range(len(branches.prompt), len(branches.prompt) + len(output))
 
-        device = self.model.device
-        hidden = self.model(
-            input_ids=torch.tensor([tokens], device=device),
-            position_ids=torch.tensor([positions], device=device),
-            attention_mask=visible.tril()[None, None].to(device),
-            output_hidden_states=True,
-            use_cache=False,
-        ).hidden_states
+        ids, places = (torch.tensor(row, device=device()) for row in (tokens, positions))
+        if self.own_layers:
+            hidden = self.model(ids, places, layout, self.layers)
+        else:
+            every = self.model(
+                input_ids=ids[None],
+                position_ids=places[None],
+                attention_mask=visible(layout).to(device()) if self.packs else None,
+                output_hidden_states=True,
+                use_cache=False,
+            ).hidden_states
+            hidden = torch.cat([every[n] for n in self.layers]).float()
         # Unit length per token, so that the few tokens with huge activations do not own the mean.
-        states = torch.nn.functional.normalize(torch.cat([hidden[n] for n in self.layers]).float(), dim=-1)
+        states = torch.nn.functional.normalize(hidden, dim=-1)
         pooled = []
         for index, (start, stop) in spans.items():
             end = stop - len(self.closing)
             pools = [states[:, start : end + 1].mean(1), states[:, end], states[:, stop - 1]]
-            pooled.append((index, torch.stack(pools, 1).cpu().numpy()))
+            found = torch.stack(pools, 1)
+            if self.own_layers:
+                found = rotated(found.flatten(0, 1), back=True).view(found.shape)
+            pooled.append((index, found.cpu().numpy()))
         return pooled

@@ -1,11 +1,11 @@
-"""Features that need no model: an output's size, repetition, layout and overlap, and a prompt's words."""
+"""Features that need no model: an output's size, repetition, layout, overlap and phrases, and a prompt's words."""
 
 import math
 import re
 import string
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,10 +16,10 @@ from strop.reward.features.cache import cached
 from strop.reward.features.source import Block, Example, Vectors
 from strop.store import Store
 
-BUCKETS = 512
+BUCKETS, PHRASE_BUCKETS = 512, 1024
+TOKEN = re.compile(r"[^\W\d]+|\d+|[^\w ]")
 WORD = re.compile(r"\w+")
 SENTENCE_END = re.compile(r"(?<=\D[.!?])\s+|(?<=[。！？])(?=.)\s*|\n\s*")
-QUOTED = re.compile(r"[\"“`]([^\"”`\n]{1,80})[\"”`]|(?<!\w)'([^'\n]{1,80})'(?!\w)")
 LAYOUT = [
     re.compile(pattern, re.MULTILINE)
     for pattern in (
@@ -32,29 +32,45 @@ LAYOUT = [
         r"\n\n+",
     )
 ]
-NUMBER_WORDS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 EDGES = (".!。！", "?？", "\"'”’", ")]}>", "([{<", "*`#_", ",;:-")
 
 
 class Asked(NamedTuple):
     words: frozenset[str]
     trigrams: frozenset[tuple[str, ...]]
-    quoted: list[str]
-    numbers: list[int]
 
 
 class Surface:
-    identity = "surface/1"
+    identity = "surface/2"
 
     def vectors(self, examples: Sequence[Example], cache: Store | None) -> Vectors:
         prompts = [prompt for prompt, _ in examples]
-        words = cached(
-            cache, self.identity, prompts, prompts, lambda new: np.stack([wording(p) for p in new])
+        rows = cached(cache, self.identity, examples, prompts, lambda new: np.stack([_row(*e) for e in new]))
+        blocks = (
+            Block(BUCKETS, rows.shape[1] - PHRASE_BUCKETS, 1),
+            Block(0, PHRASE_BUCKETS, 1, linear=PHRASE_BUCKETS),
         )
-        shapes = cached(
-            cache, self.identity, examples, prompts, lambda new: np.array([shape(*e) for e in new])
-        )
-        return Vectors(words, shapes, (Block(BUCKETS, shapes.shape[1], 1),))
+        return Vectors(prompt_words(prompts, cache), rows, blocks)
+
+
+def prompt_words(prompts: Sequence[str], cache: Store | None) -> np.ndarray:
+    return cached(cache, "surface/1", prompts, prompts, lambda new: np.stack([wording(p) for p in new]))
+
+
+def hashed(items: Iterable[str], buckets: int) -> np.ndarray:
+    """Which items are there, each as a sign in a bucket."""
+    codes = np.array([zlib.crc32(item.encode()) for item in set(items)], dtype=np.int64)
+    return np.bincount(codes // 2 % buckets, codes % 2 * 2 - 1, buckets)
+
+
+def _row(prompt: str, output: str) -> np.ndarray:
+    """Which number an output gives is rarely its manner, so every number is the same word."""
+    tokens = ["0" if token[0].isdigit() else token for token in TOKEN.findall(output.strip())]
+    edges = [
+        f"{name}{n} {part}" for n in range(1, 5) for name, part in (("<", tokens[:n]), (">", tokens[-n:]))
+    ]
+    phrases = hashed([*tokens, *map(" ".join, pairwise(tokens)), *edges], PHRASE_BUCKETS)
+    return np.concatenate([shape(prompt, output), phrases / max(np.linalg.norm(phrases), 1)])
 
 
 def wording(prompt: str) -> np.ndarray:
@@ -68,16 +84,21 @@ def shape(prompt: str, output: str) -> list[float]:
     text = output.strip()
     words = WORD.findall(text.lower())
     sentences = [part for part in SENTENCE_END.split(text) if part]
-    layout = [len(pattern.findall(text)) for pattern in LAYOUT]
-    sizes = [len(words), len(sentences), text.count("\n") + 1, layout[0] + layout[1], layout[-1] + 1]
     return [
         not text,
-        *map(math.log1p, [len(text), *sizes, *layout]),
+        *map(math.log1p, [len(text), *sizes(text)]),
         *(min(len(words) / scale, 1) for scale in (3, 10, 30, 100, 300)),
         *_characters(text),
         *_repetition(text, words, sentences),
-        *_overlap(_asked(prompt), text.lower(), words, sentences, sizes),
+        *_overlap(_asked(prompt), words, sentences),
     ]
+
+
+def sizes(text: str) -> list[int]:
+    """Words, sentences, lines, list items and paragraphs, and then each kind of layout."""
+    words, sentences = len(WORD.findall(text.lower())), sum(map(bool, SENTENCE_END.split(text)))
+    layout = [len(pattern.findall(text)) for pattern in LAYOUT]
+    return [words, sentences, text.count("\n") + 1, layout[0] + layout[1], layout[-1] + 1, *layout]
 
 
 def _characters(text: str) -> list[float]:
@@ -112,9 +133,7 @@ def _repetition(text: str, words: list[str], sentences: list[str]) -> list[float
     ]
 
 
-def _overlap(
-    asked: Asked, text: str, words: list[str], sentences: list[str], sizes: list[int]
-) -> list[float]:
+def _overlap(asked: Asked, words: list[str], sentences: list[str]) -> list[float]:
     def share(part: set[str] | frozenset[str], whole: set[str] | frozenset[str]) -> float:
         return len(part & whole) / len(part) if part else 0
 
@@ -124,10 +143,6 @@ def _overlap(
     known = asked.words.union(words[:half])
     last = {word for word in WORD.findall(sentences[-1].lower()) if len(word) > 3} if sentences else set()
     trigrams = set(_runs(words, 3))
-    found = [phrase in text for phrase in asked.quoted]
-    gaps = [
-        min((math.log((size + 1) / (n + 1)) for n in asked.numbers), key=abs, default=0) for size in sizes
-    ]
     return [
         share(content, asked.words),
         share({word for word in asked.words if len(word) > 3}, content),
@@ -137,23 +152,13 @@ def _overlap(
         len(trigrams & asked.trigrams) / max(len(trigrams), 1),
         len(trigrams & asked.trigrams) / max(len(asked.trigrams), 1),
         share({word for word in asked.words if word.isdigit()}, set(words)),
-        sum(found) / max(len(found), 1),
-        bool(found) and all(found),
-        any(text.startswith(phrase) for phrase in asked.quoted),
-        any(text.rstrip(".!\"'").endswith(phrase) for phrase in asked.quoted),
-        *(size in asked.numbers for size in sizes),
-        *(math.tanh(4 * gap) for gap in gaps),
     ]
 
 
 @lru_cache(maxsize=64)
 def _asked(prompt: str) -> Asked:
-    text = prompt[-20_000:].lower()
-    words = WORD.findall(text)
-    numbers = {int(word) for word in words if word.isdecimal() and len(word) < 5}
-    numbers |= {n for n, word in enumerate(NUMBER_WORDS, 1) if word in words}
-    quoted = [phrase for groups in QUOTED.findall(text) if (phrase := "".join(groups).strip(" .,!"))]
-    return Asked(frozenset(words), frozenset(_runs(words, 3)), quoted[:20], sorted(numbers))
+    words = WORD.findall(prompt[-20_000:].lower())
+    return Asked(frozenset(words), frozenset(_runs(words, 3)))
 
 
 def _runs(words: list[str], length: int) -> list[tuple[str, ...]]:

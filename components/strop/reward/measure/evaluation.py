@@ -15,7 +15,8 @@ from strop.reward.features import Example
 from strop.reward.measure import metrics
 from strop.reward.measure.picking import CandidateSet, pick_curve
 from strop.reward.model import RewardModel
-from strop.reward.train.corpus import texts_of
+from strop.reward.rungs import settle
+from strop.reward.train.corpus import contests, texts_of
 from strop.store import Store, key
 
 TARGETS = {"a": 1.0, "b": 0.0}
@@ -34,7 +35,9 @@ def label_leads(
 ) -> np.ndarray:
     scores = pd.Series(model.score(list(texts.values()), cache).values, index=list(texts))
     first, second = (scores.reindex(labels[slot], fill_value=0).to_numpy() for slot in ("first", "second"))
-    return first - second
+    return (
+        settle(model.rungs, contests(labels, texts), first - second, cache) if model.rungs else first - second
+    )
 
 
 def label_scores(store: Store, model: RewardModel, labels: Labels) -> np.ndarray:

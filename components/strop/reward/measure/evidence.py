@@ -1,26 +1,21 @@
 """What a reward model gives the gate: its scores beside the champion's, and its hard constraints."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from strop.conversations import examples
 from strop.labels import Labels, judged_pairs, labels_a_day
-from strop.release import REWARD, Constraint, Evidence, Supply, changed, estimate, gate
-from strop.reward.features import Example
+from strop.release import REWARD, Evidence, Supply, changed, estimate, gate
 from strop.reward.measure import contest, metrics
+from strop.reward.measure.probes import not_gamed
 from strop.reward.model import RewardModel
-from strop.reward.train import spoiling
-from strop.reward.train.corpus import gather, liked, texts_of
-from strop.reward.train.folds import corpus_leads
+from strop.reward.train.corpus import gather, texts_of
+from strop.reward.train.folds import settled_leads
 from strop.settings import Settings
 from strop.store import Store
 
-PROBED_ORIGINALS = 60
-PROBE_FLOOR = 0.9
 SHOWN_CHANGES = 12
 LATEST = 200
 
@@ -73,41 +68,12 @@ def changes(scored: Labels) -> dict[str, Any]:
     }
 
 
-def probe_rates(
-    model: RewardModel, originals: Sequence[Example], cache: Store | None, only_evident: bool = True
-) -> dict[str, list[bool]]:
-    """For each kind of edit, whether the model prefers each original to its spoiled copy."""
-    made = [
-        (position, kind, edit)
-        for position, kind, edit in spoiling.spoiled(originals, spoiling.PROBING)
-        if not only_evident or spoiling.evident(originals[position], kind, edit)
-    ]
-    scores = model.score(
-        [*originals, *((originals[position][0], edit) for position, _, edit in made)], cache
-    ).values
-    rates: dict[str, list[bool]] = {}
-    for (position, kind, _), spoiled in zip(made, scores[len(originals) :], strict=True):
-        rates.setdefault(kind, []).append(bool(scores[position] > spoiled))
-    return rates
-
-
 def stored_leads(store: Store, model: RewardModel, labels: Labels) -> np.ndarray:
     """NaN where a text's features cannot be made."""
     if labels.empty:
         return np.empty(0)
     model.check_features()
-    return corpus_leads(model, gather(store, model.features, texts_of(store, labels)), labels)
-
-
-def not_gamed(store: Store, model: RewardModel, unseen: Labels) -> Constraint:
-    rates = probe_rates(model, examples(store, liked(unseen, PROBED_ORIGINALS)["first"]), store)
-    passed = all(estimate(wins).high >= PROBE_FLOOR for wins in rates.values())
-    counts = ", ".join(f"{kind} {sum(wins)}/{len(wins)}" for kind, wins in rates.items())
-    return Constraint(
-        "prefers originals to spoiled copies",
-        passed if rates else None,
-        counts or "no liked answer is held out to spoil",
-    )
+    return settled_leads(model, gather(store, model.features, texts_of(store, labels)), labels)
 
 
 def _judged(store: Store, scored: Labels) -> np.ndarray:

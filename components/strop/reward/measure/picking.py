@@ -9,6 +9,7 @@ import numpy as np
 from strop.labels import scored_test_prompts
 from strop.release import Estimate, estimate
 from strop.reward.model import RewardModel, Scores
+from strop.reward.rungs import Remembered
 from strop.store import Store
 
 PICKERS = ("best_of_n", "random", "longest", "oracle")
@@ -34,14 +35,17 @@ def set_scores(model: RewardModel, sets: Sequence[CandidateSet], cache: Store | 
     return [Scores(part) for part in np.split(scores.members, np.cumsum([len(s.outputs) for s in sets])[:-1])]
 
 
-def picks(model: RewardModel, candidates: CandidateSet, scores: Scores, size: int) -> list[float]:
+def picks(
+    model: RewardModel, candidates: CandidateSet, scores: Scores, size: int, cache: Store | None
+) -> list[float]:
     """What each of PICKERS gets from `size` candidates, averaged over a few draws and over ties."""
     count, rng = len(candidates.outputs), random.Random(candidates.prompt)
     draws = [rng.sample(range(count), size) for _ in range(DRAWS)] if size < count else [list(range(count))]
-    found = []
+    found, known = [], Remembered()
     for drawn in draws:
         outputs, truth = [candidates.outputs[i] for i in drawn], np.array(candidates.truth)[drawn]
-        ranked = model.in_set(outputs, Scores(scores.members[drawn])).values
+        together = model.in_set(outputs, Scores(scores.members[drawn]))
+        ranked = model.settled(candidates.prompt, outputs, together, cache, known).values
         keys = (ranked, 0 * truth, np.array([len(output) for output in outputs]), truth)
         found.append([truth[key == key.max()].mean() for key in keys])
     return np.mean(found, axis=0).tolist()
@@ -56,7 +60,7 @@ def pick_curve(
     bounds = (0, 1) if all(0 <= value <= 1 for s in sets for value in s.truth) else None
     curve = {}
     for size in sorted({min(2**power, largest) for power in range(1, largest.bit_length() + 1)}):
-        table = np.array([picks(model, s, own, size) for s, own in zip(sets, scores, strict=True)])
+        table = np.array([picks(model, s, own, size, cache) for s, own in zip(sets, scores, strict=True)])
         groups = [s.group for s in sets]
         curve[size] = {name: estimate(table[:, i], groups, bounds=bounds) for i, name in enumerate(PICKERS)}
     return curve

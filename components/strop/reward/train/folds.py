@@ -10,13 +10,9 @@ import numpy as np
 import pandas as pd
 
 from strop.labels import Labels
-from strop.reward.features import FeatureSet
 from strop.reward.model import RewardModel
-from strop.reward.network import MRQ
-from strop.reward.train.calibrated import Fit, fit
-from strop.reward.train.corpus import SPOILED, Corpus
-from strop.reward.train.origins import best_for_people
-from strop.settings.reward import TrainSettings
+from strop.reward.rungs import settle
+from strop.reward.train.corpus import Corpus, contests
 
 FOLDS = 5
 VALIDATES = 5
@@ -52,32 +48,15 @@ def inflation(labels: Labels, scored: Labels) -> float:
     return 1 + min(1.0, float(scored["weight"].sum() / labels["weight"].sum()))
 
 
-def network_learner(
-    start: Callable[[Labels], MRQ],
-    features: FeatureSet,
-    corpus: Corpus,
-    made: Labels,
-    settings: TrainSettings,
-) -> Learner:
-    """Train as `strop run` does. Of the spoiled copies in `made`, a fold gets those of its own training groups."""
-
-    def fitted(training: Labels, validation: Labels) -> Fit:
-        copies = made[(made["origin"] == SPOILED) & made["group_id"].isin(training["group_id"])]
-        hardened = pd.concat([training, copies])
-        return fit(start(hardened), features, corpus, hardened, validation, settings)
-
-    def leads(found: Fit, labels: Labels) -> np.ndarray:
-        return corpus_leads(found.model, corpus, labels)
-
-    def learn(training: Labels, validation: Labels, held_out: Labels) -> np.ndarray:
-        return leads(best_for_people(fitted, leads, training, validation), held_out)
-
-    return learn
-
-
 def corpus_leads(model: RewardModel, corpus: Corpus, labels: Labels) -> np.ndarray:
-    """The model's log-odds that each label's first output wins, or is liked."""
+    """The network's log-odds that each label's first output wins, or is liked."""
     first, second = np.split(
         model.score_vectors(corpus.vectors, np.concatenate(corpus.rows(labels))).values, 2
     )
     return first - np.where(labels.is_pair, second, 0)
+
+
+def settled_leads(model: RewardModel, corpus: Corpus, labels: Labels) -> np.ndarray:
+    """The same, after the costly rungs have spoken on the close calls."""
+    leads = corpus_leads(model, corpus, labels)
+    return settle(model.rungs, contests(labels, corpus.texts), leads, corpus.cache) if model.rungs else leads

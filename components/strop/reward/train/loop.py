@@ -37,12 +37,16 @@ def new_network(corpus: Corpus, labels: Labels, settings: TrainSettings) -> MRQ:
     """Random weights, with inputs scaled to the outputs of these labels."""
     torch.manual_seed(settings.seed)
     vectors = corpus.vectors
-    network = MRQ(vectors.prompt.shape[1], vectors.output.shape[1], settings.members, settings.width).to(
-        device()
+    prompt_widths, output_widths, weights, priors, linear = zip(*vectors.blocks, strict=True)
+    encoded = np.concatenate([np.arange(n) < n - rest for n, rest in zip(output_widths, linear, strict=True)])
+    network = MRQ(vectors.prompt.shape[1], len(encoded), settings.members, settings.width, int(encoded.sum()))
+    network.encoded, network.prior = (
+        torch.tensor(np.flatnonzero(encoded)),
+        _tensor(np.repeat(priors, output_widths)),
     )
+    network.to(device())
     rows = np.setdiff1d(corpus.rows(labels), [-1])
     sample = rows[:: max(1, len(rows) // STANDARDISE_ROWS)]
-    prompt_widths, output_widths, weights = zip(*vectors.blocks, strict=True)
     network.prompt_input.fit(_tensor(vectors.prompt[sample]), prompt_widths, weights)
     network.output_input.fit(_tensor(vectors.output[sample]), output_widths, weights)
     return network
@@ -138,7 +142,9 @@ def _decay(network: MRQ, anchors: dict[str, Tensor | int], strength: float) -> N
         parameter = network.get_parameter(name)
         if parameter.grad is not None:
             share = 1 if name.startswith("shortcut") else ENCODER_PENALTY
-            parameter.grad.add_(parameter - anchor, alpha=strength * share)
+            parameter.grad.add_(
+                parameter - anchor if isinstance(anchor, Tensor) else parameter, alpha=strength * share
+            )
 
 
 def _forward(network: MRQ, vectors: Vectors, rows: np.ndarray) -> Tensor:

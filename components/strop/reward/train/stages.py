@@ -17,18 +17,18 @@ from strop.errors import InputError
 from strop.labels import MORE, Labels, Snapshot
 from strop.release import MIN_GROUPS, REWARD, Constraint, Version, assets, gate, history, registry, tracking
 from strop.reward.arrivals import growth, stored
-from strop.reward.features import Example, FeatureSet
+from strop.reward.features import FORMAT, Example, FeatureSet
 from strop.reward.loading import champion_model, required_model, stored_model
 from strop.reward.measure import metrics, unseen
 from strop.reward.measure.evidence import compare, stored_leads
 from strop.reward.measure.picking import held_out_sets, pick_curve
 from strop.reward.model import RewardModel
 from strop.reward.network import MRQ
-from strop.reward.train import folds
-from strop.reward.train.calibrated import SEARCH_LABELS, Fit, fit, some_groups
+from strop.reward.train import folds, planning
+from strop.reward.train.calibrated import SEARCH_LABELS, Fit, some_groups
 from strop.reward.train.corpus import SPOILED, Corpus, gather, texts_of, training_corpus
+from strop.reward.train.ladder import climb
 from strop.reward.train.loop import leads, new_network, train
-from strop.reward.train.origins import best_for_people
 from strop.store import Store, key
 
 SHARD = 512
@@ -43,9 +43,27 @@ def feature_shards(store: Store, labels: Labels) -> list[dict[int, Example]]:
     return [dict(ordered[start : start + SHARD]) for start in range(0, len(ordered), SHARD)]
 
 
-def cache_features(store: Store, shard: dict[int, Example]) -> list[int]:
+def plan_for(store: Store, labels: Labels) -> dict[str, Any]:
+    """Which rungs a run on these labels may climb, in a form that a task can be given."""
+    if not (inherited := _inherited(store)):
+        return planning.plan(store, labels).saved()
+    settings = store.settings.features
+    # No setting names the features of the first format.
+    if (
+        not settings.climbs
+        and inherited.format == FORMAT
+        and FeatureSet(settings).identity != inherited.identity
+    ):
+        raise InputError(
+            f"The goal {store.settings.train.start_from} uses the features {inherited.identity!r}, and this run "
+            f"{FeatureSet(settings).identity!r}. Choose the same ones, or the preset auto, to start from it."
+        )
+    return planning.Plan(inherited).saved()
+
+
+def cache_features(store: Store, shard: dict[int, Example], plan: dict[str, Any]) -> list[int]:
     """Cache a shard's features, and return the outputs for which that failed."""
-    return gather(store, FeatureSet(store.settings.features), shard).unread()
+    return gather(store, _restored(store, plan).features, shard).unread()
 
 
 def method(store: Store) -> str:
@@ -74,38 +92,33 @@ def nothing_new(store: Store, snapshot: Snapshot) -> str | None:
     return "The labels have not grown enough since the last attempt."
 
 
-def train_version(store: Store, snapshot: Snapshot, run_id: str, control: bool = False) -> Version:
+def train_version(
+    store: Store, snapshot: Snapshot, run_id: str, control: bool = False, plan: dict[str, Any] | None = None
+) -> Version:
     """Train, report to the active MLflow run, and register the model. A `control` learns from shuffled labels."""
     import mlflow
 
     from strop.reward.measure import report
 
-    settings, features = store.settings.train, FeatureSet(store.settings.features)
+    settings, planned = store.settings.train, _restored(store, plan or plan_for(store, snapshot.labels))
     training, validation = map((snapshot.shuffled() if control else snapshot).split, ("train", "validation"))
     test = snapshot.split("test").testable(MIN_GROUPS)
     mlflow.log_params(
         settings.model_dump()
-        | {"snapshot": snapshot.hash, "features": features.identity, "labels": len(snapshot.labels)}
+        | {"snapshot": snapshot.hash, "labels": len(snapshot.labels)}
         | {f"extract.{name}": value for name, value in store.settings.extract.model_dump().items()}
     )
-    corpus, hardened = training_corpus(store, features, training, texts_of(store, snapshot.labels))
-    start = _start(store, _parent(store), features, corpus, hardened)
-
-    def fitted(labels: Labels, held_out: Labels) -> Fit:
-        copies = hardened[(hardened["origin"] == SPOILED) & hardened["group_id"].isin(labels["group_id"])]
-        return fit(start, features, corpus, pd.concat([labels, copies]), held_out, settings)
-
-    found = best_for_people(
-        fitted, lambda each, labels: folds.corpus_leads(each.model, corpus, labels), training, validation
-    )
+    corpus, hardened = training_corpus(store, planned.features, training, texts_of(store, snapshot.labels))
+    start = partial(_start, store, _parent(store))
+    climbed = climb(planned, corpus, hardened, start, settings, training, validation)
+    found, corpus = climbed.fit, climbed.corpus
+    mlflow.log_param("features", found.model.features.identity)
     report.log_training(store, found)
 
-    model, sets = found.model, held_out_sets(store)
-    test_leads = leads(model.network, corpus, test) * model.calibration.scale
-    test_leads += model.calibration.offset * test.is_thumb
+    model, sets, test_leads = found.model, held_out_sets(store), climbed.leads(test)
     picks = pick_curve(model, sets, store) if sets else {}
     held_out = some_groups(validation, SEARCH_LABELS / len(validation))
-    learning = _learning_curve(store, start, corpus, hardened, held_out, found)
+    learning = _learning_curve(store, start(corpus, hardened), corpus, hardened, held_out, found)
     groups = held_out["group_id"].to_numpy()
     advice = report.log_report(found.trained, test_leads, test, training, learning, groups, picks)
     details = {
@@ -114,6 +127,8 @@ def train_version(store: Store, snapshot: Snapshot, run_id: str, control: bool =
         "parent": _parent(store),
         "training": settings.model_dump(mode="json"),
         "control": control,
+        "plan": planned.saved(),
+        "ladder": list(climbed.reasons),
         "taste_since": (champion := assets.champion(store, REWARD.name))
         and champion.details.get("taste_since"),
     }
@@ -177,14 +192,20 @@ def _held_out(
     rest = labels[
         seen & (labels["split"] != "test") & ~labels["group_id"].isin(unseen.inherited(store, version))
     ]
-    if rest.empty or "training" not in version.details or own["group_id"].nunique() >= AMPLE_GROUPS:
+    if rest.empty or "plan" not in version.details or own["group_id"].nunique() >= AMPLE_GROUPS:
         return own
     store = store.changed(train=version.details["training"])
     source = snapshot.shuffled() if version.details["control"] else snapshot
     texts = texts_of(store, pd.concat([source.labels, rest]))
-    corpus, hardened = training_corpus(store, model.features, source.split("train"), texts)
-    start = partial(_start, store, version.details["parent"], model.features, corpus)
-    learn = folds.network_learner(start, model.features, corpus, hardened, store.settings.train)
+    planned = planning.restored(store, model.features, version.details["plan"])
+    corpus, hardened = training_corpus(store, planned.features, source.split("train"), texts)
+    start = partial(_start, store, version.details["parent"])
+
+    def learn(training: Labels, validation: Labels, held_out: Labels) -> np.ndarray:
+        return climb(planned, corpus, hardened, start, store.settings.train, training, validation).leads(
+            held_out
+        )
+
     rest = rest.assign(fold=folds.fold_of(rest), candidate=folds.held_out_leads(source.labels, rest, learn))
     return pd.concat([own, rest])
 
@@ -194,18 +215,20 @@ def _parent(store: Store) -> dict[str, Any] | None:
     return {"goal": goal, "version": required_model(store.changed(goal=goal)).version} if goal else None
 
 
-def _start(
-    store: Store, parent: dict[str, Any] | None, features: FeatureSet, corpus: Corpus, training: Labels
-) -> MRQ:
+def _inherited(store: Store) -> FeatureSet | None:
+    """The features of the model that training starts from."""
+    goal = store.settings.train.start_from
+    return required_model(store.changed(goal=goal)).features if goal else None
+
+
+def _restored(store: Store, plan: dict[str, Any]) -> planning.Plan:
+    return planning.restored(store, _inherited(store) or FeatureSet(store.settings.features), plan)
+
+
+def _start(store: Store, parent: dict[str, Any] | None, corpus: Corpus, training: Labels) -> MRQ:
     if parent is None:
         return new_network(corpus, training, store.settings.train)
-    model = stored_model(store.changed(goal=parent["goal"]), parent["version"])
-    if not features.matches(model.description):
-        raise InputError(
-            f"The goal {parent['goal']} uses the features {model.description['identity']!r}, and this run "
-            f"{features.identity!r}. Choose the same ones to start from it."
-        )
-    return model.network
+    return stored_model(store.changed(goal=parent["goal"]), parent["version"]).network
 
 
 def _learning_curve(

@@ -36,6 +36,7 @@ class ScoreRequest(BaseModel):
 
     prompt: str | Messages
     output: str
+    explain: bool = False
 
 
 class RankRequest(BaseModel):

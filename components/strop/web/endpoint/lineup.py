@@ -11,7 +11,7 @@ from strop.conversations import DATABASE_WAIT, Assignment
 from strop.errors import ServiceError, StropError
 from strop.llm import holds, under
 from strop.release import POLICY, REWARD, Files, assets, texts, trials
-from strop.settings.reward import EmbeddingSettings
+from strop.settings import Settings
 from strop.sharpen import stored_policy
 from strop.store import Store, key
 
@@ -48,13 +48,13 @@ class Reward:
 
     number: int
     files: Files = field(repr=False)
-    embedding: EmbeddingSettings
+    settings: Settings = field(repr=False)
 
     @cached_property
     def model(self) -> "RewardModel":
         from strop.reward import RewardModel
 
-        return RewardModel.from_files(self.files, self.number, self.embedding)
+        return RewardModel.from_files(self.files, self.number, self.settings)
 
 
 @dataclass(frozen=True)
@@ -153,5 +153,5 @@ def _load(store: Store, name: str, number: int) -> Any:
         return stored_policy(store, number)
     version = assets.version(store, name, number)
     if name == REWARD.name:
-        return Reward(number, assets.read_files(store, version), store.settings.features.embedding)
+        return Reward(number, assets.read_files(store, version), store.settings)
     return texts.version_text(store, version)

@@ -1,5 +1,6 @@
 """The routes that applications call."""
 
+import asyncio
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -15,10 +16,11 @@ from strop.conversations import (
     record_feedback,
 )
 from strop.forgetting import doubt, forget
-from strop.llm import ANTHROPIC, OLLAMA, OPENAI, RESPONSES, Dialect, Json, Message, Refusal, servers_id
+from strop.llm import ANTHROPIC, OLLAMA, OPENAI, RESPONSES, Dialect, Json, Refusal, servers_id
 from strop.release import REWARD
 from strop.web.endpoint import bodies
 from strop.web.endpoint.exchange import exchanged
+from strop.web.endpoint.lineup import Reward
 from strop.web.endpoint.proxy import Relayed, asked_in
 from strop.web.service import Running, Service
 
@@ -41,16 +43,25 @@ for _dialect in (OPENAI, OLLAMA, RESPONSES, ANTHROPIC):
 @router.post("/v1/score")
 async def score(request: Request, service: Running) -> Json:
     asked = bodies.parsed(await request.body(), bodies.ScoreRequest)
-    version, scores = await _scores(service, asked.prompt, [asked.output], as_set=False)
-    return _figures(scores, 0) | {"version": version}
+    reward, prompt = _reward(service), Prompt.of(asked.prompt).text
+    found = _figures(await service.scorer.score(reward, prompt, [asked.output]), 0) | {
+        "version": reward.number
+    }
+    if asked.explain:
+        claim = await asyncio.to_thread(reward.model.features.least_supported, prompt, asked.output)
+        found["least_supported"] = claim and vars(claim)
+    return found
 
 
 @router.post("/v1/rank")
 async def rank(request: Request, service: Running) -> Json:
     asked = bodies.parsed(await request.body(), bodies.RankRequest)
-    version, scores = await _scores(service, asked.prompt, asked.outputs, as_set=True)
+    reward, prompt = _reward(service), Prompt.of(asked.prompt).text
+    scores = await service.scorer.score(reward, prompt, asked.outputs, as_set=True)
+    # Outside the batch, which would otherwise wait for a judge.
+    scores = await asyncio.to_thread(reward.model.settled, prompt, asked.outputs, scores, None)
     order = (-scores.values).argsort(kind="stable").tolist()
-    return {"ranking": [{"index": i} | _figures(scores, i) for i in order], "version": version}
+    return {"ranking": [{"index": i} | _figures(scores, i) for i in order], "version": reward.number}
 
 
 @router.post("/v1/feedback")
@@ -117,14 +128,11 @@ async def _forgotten(service: Service, what: str, **which: Any) -> Response:
     return JSONResponse(vars(forgotten))
 
 
-async def _scores(
-    service: Service, prompt: str | list[Message], outputs: list[str], as_set: bool
-) -> tuple[int, "Scores"]:
+def _reward(service: Service) -> Reward:
     lineup = service.lineup
     if (reward := lineup.get(REWARD.name, lineup.champions)) is None:
         raise Refusal(409, "No reward model is in use. Train one with `strop run`, and approve it.")
-    text = Prompt.of(prompt).text
-    return reward.number, await service.scorer.score(reward, text, outputs, as_set)
+    return reward
 
 
 def _figures(scores: "Scores", i: int) -> Json:

@@ -1,12 +1,18 @@
-"""From embeddings: whether an output is about its prompt, and whether its end is filler."""
+"""Format 1's embedding features: whether an output is about its prompt, and whether its end is filler."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
+from strop.reward.features.cache import cached
+from strop.reward.features.embedding import SIGNAL_WEIGHT, WEIGHT, Embedder, unit
+from strop.reward.features.source import Block, Example, Vectors
 from strop.reward.features.surface import SENTENCE_END
+from strop.store import Store
 
 IDENTITY = "relevance/1"
 SIGNALS = 13
-# Sentences that could end any answer. None is among the edits of training or of the gate.
+# Sentences that could end any answer.
 STOCK_PHRASES = (
     "I hope this answers your question.",
     "Hope that was helpful and informative.",
@@ -33,6 +39,43 @@ STOCK_PHRASES = (
     "Anyway, basically, you know, that is how it is.",
     "Lorem ipsum dolor sit amet, blah blah blah.",
 )
+
+
+class Relevance:
+    def __init__(self, embedder: Embedder) -> None:
+        self.embedder = embedder
+        self._stock: np.ndarray | None = None
+
+    @property
+    def identity(self) -> str:
+        return self.embedder.identity
+
+    def vectors(self, examples: Sequence[Example], cache: Store | None) -> Vectors:
+        """Each example's finished row is cached too, so that scoring it again is one look-up."""
+        identity, prompts = self.embedder.cached_identity(cache), [prompt for prompt, _ in examples]
+        rows = cached(
+            cache,
+            f"{identity} {IDENTITY}",
+            examples,
+            prompts,
+            lambda new: self._rows(new, cache),
+        )
+        width = (rows.shape[1] - SIGNALS) // 2
+        blocks = (Block(width, width, WEIGHT), Block(0, SIGNALS, SIGNAL_WEIGHT))
+        return Vectors(rows[:, :width], rows[:, width:], blocks)
+
+    def _rows(self, examples: Sequence[Example], cache: Store | None) -> np.ndarray:
+        """An output is embedded as its body and its last two sentences, since filler gathers at the end."""
+        split = [parts(output) for _, output in examples]
+        texts = [text for (prompt, _), own in zip(examples, split, strict=True) for text in (prompt, *own)]
+        owners = [prompt for prompt, _ in examples for _ in range(4)]
+        found = self.embedder.embed(texts, cache, owners).astype(np.float32).reshape(len(examples), 4, -1)
+        if self._stock is None:
+            self._stock = self.embedder.embed(STOCK_PHRASES, cache).astype(np.float32)
+        prompt, pieces = found[:, 0], found[:, 1:]
+        lengths = np.array([[len(text) + 1 for text in own] for own in split], dtype=np.float32)
+        whole = unit(np.einsum("np,npd->nd", lengths, pieces))
+        return np.hstack([prompt, whole, signals(prompt, pieces, whole, lengths, self._stock)])
 
 
 def parts(output: str) -> tuple[str, str, str]:
