@@ -2,11 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import date, timedelta
 from functools import partial
 from urllib.parse import urlencode
 
+import psutil
 import psycopg
 
 from benchmarks.conversations.filling import count_messages, fill
@@ -18,7 +20,7 @@ from strop.release import Evidence, assets, gate, ledger
 from strop.release.changed import Changed, Shown, totals
 from strop.store import Store
 
-REPEATS = 9
+REPEATS = 5
 CHANGED = 200
 
 
@@ -28,16 +30,39 @@ def pages(messages: int) -> Iterator[Row]:
             fill(store, messages)
             _furnish(store)
         size = f"{count_messages(store):,} messages"
+
+        def timed(name: str, work: Callable[[], object]) -> Row:
+            work()
+            started = _cpu_seconds(store)
+            seconds = call(name, size, work, REPEATS)[2]
+            return (
+                name,
+                f"{size}, {(_cpu_seconds(store) - started) / (1 + REPEATS):.3f} s of CPU",
+                seconds,
+                None,
+            )
+
         with serving(os.environ | {"STROP_HOME": str(store.settings.home)}, store.settings) as ask:
             for name, path in _paths(store).items():
-                yield call(name, size, partial(ask, path), REPEATS)
+                yield timed(name, partial(ask, path))
 
             def vote() -> None:
                 shown = ask("/compare").text
                 ballot = re.findall(r'action="(/compare/\d+)"', shown)[0]
                 ask(ballot, form={"vote": re.findall(r'name="vote" value="(\w+)"', shown)[0]})
 
-            yield call("Compare, a vote, and the next ballot", size, vote, REPEATS)
+            yield timed("Compare, a vote, and the next ballot", vote)
+
+
+def _cpu_seconds(store: Store) -> float:
+    """Of the server and Postgres together. Unlike the clock, it changes little when the cores are shared."""
+    postgres = psutil.Process(store.query("select pg_backend_pid() as id")[0]["id"]).parent()
+    assert postgres
+    total = 0.0
+    for process in {postgres, *postgres.children(), *psutil.Process().children()}:
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
 
 
 def _paths(store: Store) -> dict[str, str]:

@@ -17,7 +17,7 @@ Said = Literal["down", "up", "comment", "correction", "any", "none"]
 SAID = HEARD | {"correction": "kind = 'correction'", "any": "(origin = 'people' or comment <> '')"}
 FEW = 4000
 """A criterion with no more matches than this is read whole from its index."""
-LATEST = 3000
+LATEST = 1500
 """How many conversations are tried one by one, where every criterion has more."""
 MOST_TERMS = 12
 SHORTEST_PREFIX = 3
@@ -113,7 +113,7 @@ def describe(store: Store, conversation_id: int, scorer: str | None = None) -> L
 def _criteria(
     connection: Connection, wanted: Filter, values: dict[str, Any]
 ) -> tuple[list[_Criterion], list[_Criterion]]:
-    """Those to meet, the cheapest first, and those not to. What they refer to is added to `values`."""
+    """Those to meet, the likely rarest first, and those not to. What they refer to is added to `values`."""
     musts, must_nots = [], []
     if wanted.responses is not None:
         values["responses"] = list(wanted.responses)
@@ -127,12 +127,12 @@ def _criteria(
         musts.append({"responses": "versions <> '{}' and versions @> %(version)s::jsonb"})
     if wanted.improved:
         musts.append({"responses": "sharpening = 'improved'"})
+    if wanted.terms:
+        musts.append(_text(connection, wanted, values))
     if wanted.score:
         low = {SCORED: "scorer = %(scorer)s and score < 0.5"}
         musts.append(low if wanted.score == "low" else {SCORED: "scorer = %(scorer)s"})
         must_nots += [low] * (wanted.score == "high")
-    if wanted.terms:
-        musts.append(_text(connection, wanted, values))
     return list(map(_Criterion, musts)), list(map(_Criterion, must_nots))
 
 
@@ -163,15 +163,17 @@ def _text(connection: Connection, wanted: Filter, values: dict[str, Any]) -> dic
 def _first(
     connection: Connection, span: str, musts: list[_Criterion], others: list[str], values: dict[str, Any]
 ) -> list[int]:
-    """The ids of one page. What is rare is found from its index, and what is common among the latest."""
+    """The ids of one page. What is rare is found from its index. What is common is sought among the latest."""
 
     def ids(sql: str) -> list[int]:
         (row,) = connection.execute(f"select array({sql}) as ids", values, prepare=False, binary=True)
         return row["ids"]
 
-    def page(among: str, tried: Sequence[_Criterion], most: object = "all") -> list[int]:
+    def page(
+        among: str, tried: Sequence[_Criterion], most: object = "all", source: str = "conversations"
+    ) -> list[int]:
         tests = " and ".join(["true", *others, *(each.met() for each in tried)])
-        ordered = f"select id from conversations where {span} and {among} order by last_at desc, id desc"
+        ordered = f"select id from {source} where {span} and {among} order by last_at desc, id desc"
         return ids(f"select id from ({ordered} limit {most} offset 0) c where {tests} limit %(limit)s")
 
     if not musts:
@@ -182,7 +184,9 @@ def _first(
             return page("id = any(%(few)b::int8[])", [each for each in musts if each is not rare])
     if len(found := page("true", musts, LATEST)) == values["limit"]:
         return found
-    return page(f"id in ({' intersect '.join(f'({each.matches()})' for each in musts)})", ())
+    connection.execute("set local enable_seqscan = on")
+    older = f"(select * from conversations where {span} and id in ({musts[0].matches()}) offset 0) c"
+    return page("true", musts[1:], source=older)
 
 
 def _listed(connection: Connection, ids: list[int], terms: Sequence[str], scorer: str | None) -> list[Listed]:

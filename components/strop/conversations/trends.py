@@ -1,19 +1,22 @@
-"""How a goal's traffic went, day by day: feedback, scores and sharpening. No query here grows with the log."""
+"""How a goal's traffic went, day by day: feedback, scores and sharpening."""
 
 from collections.abc import Sequence
 from datetime import datetime
 
 from strop.store import Row, Store
 
-SCORES = """select response_id, regexp_replace(scorer, '@[^@]*$', '') as scorer, score, feedback as reason
-            from grades where score is not null
-            union all
-            select response_id, coalesce(nullif(rater, ''), 'your application'), outcome, comment
-            from feedback where origin <> 'people' and outcome is not null"""
+# With a condition inside either half, Postgres would read both tables whole to join them.
+SCORES = """select response_id, scorer, score, reason from (
+                select response_id, regexp_replace(scorer, '@[^@]*$', '') as scorer, score, feedback as reason,
+                       'checks'::text as origin from grades
+                union all
+                select response_id, coalesce(nullif(rater, ''), 'your application'), outcome, comment, origin
+                from feedback) scores
+            where origin <> 'people' and score is not null"""
 """What a scorer made of each response, under the scorer's name without its version."""
 OWN_SCORES = f"lateral (select * from ({SCORES}) s where response_id = r.id offset 0) s"
 LATEST = 2000
-SAMPLED = 6000
+SAMPLED = 4000
 
 
 def span(store: Store) -> tuple[datetime | None, datetime | None]:
@@ -56,6 +59,8 @@ def feedback_by_day(store: Store, midnights: Sequence[datetime]) -> list[Row]:
     `reviewers` tells those that were drawn for a blind review from callers' own. Picked ones are no fair sample.
     """
     with store.transaction() as connection:
+        # Few responses have feedback, and Postgres overrates the cost of looking each up.
+        connection.execute("set local random_page_cost = 0.5")
         return connection.execute(
             """select width_bucket(created_at, %(midnights)s) - 1 as day, review = 'drawn' as reviewers,
                       array_agg(outcome) as outcomes, array_agg(conversation_id) as conversations

@@ -33,7 +33,8 @@ create index on outputs (created_at);
 
 -- For the search and its filters.
 create index on feedback using gin (words(comment)) where comment <> '';
-create index on feedback (outcome) where origin = 'people';
+create index on feedback (origin, outcome);
+create index on grades (score);
 create index on responses using gin (versions jsonb_path_ops) where versions <> '{}';
 create index on responses (conversation_id) where sharpening = 'improved';
 create index on conversations (name) where name <> '';

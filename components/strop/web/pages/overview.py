@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -35,7 +36,7 @@ class Period:
     def last(self) -> date:
         return self.first + timedelta(self.days - 1)
 
-    @property
+    @cached_property
     def midnights(self) -> list[datetime]:
         return [
             datetime.combine(self.first + timedelta(i), time()).astimezone() for i in range(self.days + 1)
@@ -73,9 +74,10 @@ Covered = Annotated[Period, Depends(_period)]
 @router.get("/")
 def show_overview(visit: Visiting, period: Covered) -> Response:
     store, (since, *_, until) = visit.store, period.midnights
-    heard, scorer = trends.feedback_by_day(store, period.midnights), trends.scorer_in_use(store)
+    both = trends.feedback_by_day(store, [period.earlier.midnights[0], since, until])
+    heard, scorer = [row for row in both if row["day"]], trends.scorer_in_use(store)
     callers = [row for row in heard if not row["reviewers"]]
-    before = [row for row in trends.feedback_by_day(store, period.earlier.midnights) if not row["reviewers"]]
+    before = [row for row in both if not (row["day"] or row["reviewers"])]
     sharpening = {row["sharpening"]: row for row in trends.sharpening(store, since, until)}
     began, _ = trends.span(store)
     return visit.page(
