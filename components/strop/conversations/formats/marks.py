@@ -28,9 +28,9 @@ def label(entry: Entry, given: Cells, kind: str) -> None:
     elif kind == "rated":
         rate(entry.answers[0], given, entry.origin)
     elif kind == "set":
-        rows = candidates(given)
+        rows, apart = candidates(given), replace(given.source, findings=Findings())
         for answer, row in zip(entry.answers, rows, strict=True):
-            own = Cells(row, replace(given.source, findings=Findings()))
+            own = Cells(row, apart)
             rate(answer, own, entry.origin, first(row, "beside", "overall_score", "reward"))
             answer.source = name(first(row, "source", "model"))
             for rating in answer.ratings:

@@ -31,6 +31,7 @@ class Cells:
     def __init__(self, row: Row, source: Source) -> None:
         self.row, self.source, self.layout = row, source, source.layout
         self.found, self.used = columns.found_in(tuple(row)), source.findings.used
+        self.candidates: list[Row] | None = None
         if self.layout.columns:
             taken = {column_name(path) for paths in self.layout.columns.values() for path in paths}
             self.found = {ours: theirs for ours, theirs in self.found.items() if theirs not in taken}
@@ -105,6 +106,8 @@ def read_answer(value: Any, ours: str) -> list[Message]:
 
 def candidates(given: Cells) -> list[Row]:
     """Each as a row of its own. Their scores may be in a list beside them."""
+    if given.candidates is not None:
+        return given.candidates
     if not isinstance(items := decoded(given["candidates"]), list):
         raise BadRow("candidates should be a list of objects with text and score")
     rows = []
@@ -130,4 +133,5 @@ def candidates(given: Cells) -> list[Row]:
             given.used.add(root(theirs))
             ours = "thumb" if theirs == "labels" else "beside"
             rows = [row | {ours: value} for row, value in zip(rows, beside, strict=True)]
+    given.candidates = rows
     return rows
