@@ -77,7 +77,6 @@ from .transcript import Finding as Finding
 from .transcript import Transcript as Transcript
 from .transcript import Turn as Turn
 from .transcript import clipped as clipped
-from .transcript import redact as redact
 from .transcript import redacted as redacted
 from .transcript import spelled as spelled
 from .votes import FileVotes as FileVotes
