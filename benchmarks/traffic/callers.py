@@ -65,7 +65,8 @@ def conversations(
         said = [chance.choice(GREETINGS)] if chance.random() < 0.4 else []
         said.append(chance.choice(Fact(product, chance.choice(list(TOPICS))).questions()))
         said += [chance.choice(FOLLOW_UPS)] if chance.random() < 0.25 else []
-        options = chance.choices([{}, {"tools": TOOLS}, {"response_format": SCHEMA}], [5, 3, 2])[0]
+        kinds: list[Json] = [{}, {"tools": TOOLS}, {"response_format": SCHEMA}]
+        options = chance.choices(kinds, [5, 3, 2])[0]
         if "tools" in options and chance.random() < 0.4:
             said.append(f"Where is my order {chance.randint(10_000, 99_999)}?")
         yield Conversation(

@@ -39,7 +39,12 @@ def logged(
     unasked: bool = False,
 ) -> list[Logged]:
     """The goal's responses, newest first. With `sample` they are in an order drawn by `seed`, which later ones keep."""
-    given = {"split": split, "since": since, "until": until, "ids": None if ids is None else list(ids)}
+    given: dict[str, Any] = {
+        "split": split,
+        "since": since,
+        "until": until,
+        "ids": None if ids is None else list(ids),
+    }
     tests = {
         "split": "split = %(split)s",
         "since": "created_at >= %(since)s",
@@ -164,7 +169,7 @@ def _contexts(connection: Connection, wanted: set[tuple[int, int]]) -> dict[tupl
 
 
 def _logged(row: Row, said: dict[int, Message], context: dict[str, Any], opinions: list[Opinion]) -> Logged:
-    *messages, answer = (*context["system"], *(said[position] for position in positions_in(row["path"])))
+    *messages, answer = list(context["system"]) + [said[position] for position in positions_in(row["path"])]
     same = (
         "id",
         "model",

@@ -147,7 +147,7 @@ def _collapsed(connection: Connection, olds: list[_Old]) -> set[int]:
     }
 
 
-def _update(connection: Connection, table: str, by: str, rows: list[tuple], more: str = "") -> None:  # type: ignore[type-arg]
+def _update(connection: Connection, table: str, by: str, rows: list[tuple], more: str = "") -> None:
     if rows:
         connection.execute(
             f"""update {table} old set group_id = new.group_id, split = new.split {more}

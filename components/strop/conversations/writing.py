@@ -235,7 +235,7 @@ class _Batch:
                                     order by number desc limit 1) x on true"""
         for row in self.connection.execute(sql, [ids], binary=True):
             positions = dict(zip(row["keys"] or (), row["positions"] or (), strict=True))
-            stored = (row[name] for name in ("size", "history", "path", "last_at"))
+            stored = (row["size"], row["history"], row["path"], row["last_at"])
             self.threads[row["id"]] = _Thread(
                 *stored, positions, set(row["responses"]), row["number"] or 0, row["packed"]
             )
