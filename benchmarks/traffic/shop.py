@@ -10,7 +10,7 @@ INSTRUCTIONS = (
     "passages below. Be friendly and brief, and write in plain English. If the passages do not say, admit it and "
     "offer to pass the question on to the staff. Never ask for card details."
 )
-NAMES = (
+NAMES: tuple[str, ...] = (
     "Alder",
     "Bracken",
     "Cairn",
