@@ -87,7 +87,7 @@ def _usual_scorer(store: Store) -> Scorer[Question, Answer] | None:
     from strop.reward import RewardScorer, champion_model
 
     model = champion_model(store)
-    return model and RewardScorer(model, store, grading=True, cache=False)
+    return RewardScorer(model, store, grading=True, cache=False) if model else None
 
 
 def check_reward_model(store: Store, promotion: monitor.Promotion, report: Checkup) -> None:

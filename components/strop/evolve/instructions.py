@@ -81,7 +81,7 @@ def in_use(
             return None
         sent = (text for text in drafts if any(holds(messages, [text]) for messages in recent))
         named = next(sent, None) or shared_text([*map(system_words, recent)], new)
-    return Instructions(asset, named, found and found.champion)
+    return Instructions(asset, named, found.champion if found else None)
 
 
 def shared_text(systems: Sequence[str], new: str = "") -> str:

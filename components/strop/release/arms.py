@@ -54,7 +54,8 @@ def threshold(error_budget: float) -> float:
 def weigh(champion: Arm, predecessor: Arm, error_budget: float, final: bool) -> Weighed | None:
     """None while either arm has too few scores."""
     arms = (champion, predecessor)
-    rated, graded = ([int(np.isfinite(scores).sum()) for scores in kind] for kind in zip(*arms, strict=True))
+    rated = [int(np.isfinite(arm.rated).sum()) for arm in arms]
+    graded = [int(np.isfinite(arm.graded).sum()) for arm in arms]
     basis: Basis
     if min(rated) >= MIN_GROUPS:
         basis = "both" if min(graded) else "people"
@@ -67,7 +68,7 @@ def weigh(champion: Arm, predecessor: Arm, error_budget: float, final: bool) -> 
     gap = new.mean - old.mean
     error = math.hypot(new.reach, old.reach) / 1.96
     # Feedback is on its way and may contradict the scorer, so until then only a gross drop counts.
-    doubt = BIAS if basis == "scorer" and sum(rated) and not final else 0
+    doubt = BIAS if basis == "scorer" and any(rated) and not final else 0
     reach = doubt + _reach(error, error_budget, final)
     count = len(champion.rated) + len(predecessor.rated) if basis != "people" else sum(rated)
     lead = Estimate(gap, max(-1, gap - reach), min(1, gap + reach), count, count)

@@ -142,7 +142,7 @@ def _look(store: Store, row: Row) -> Trial:
             grades.grade_responses(store, scorer, ids)
     except StropError as error:
         problem = str(error)
-    seen = grades.trial_conversations(store, trial.promotion, row["at"], scorer and scorer.identity)
+    seen = grades.trial_conversations(store, trial.promotion, row["at"], scorer.identity if scorer else None)
     champion, predecessor = (
         arms.Arm(
             *np.array([(r["outcome"], r["grade"]) for r in seen if r["arm"] == arm], float).reshape(-1, 2).T
