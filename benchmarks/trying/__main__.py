@@ -89,7 +89,7 @@ def main(
 ) -> None:
     parts = {
         "stopping": lambda: _stopping(trials),
-        "idle": lambda: [{"tries": trials, "passed %": rate(idle.measure(trials))}],
+        "idle": lambda: [{"tries": trials // 2, "passed %": rate(idle.measure(trials // 2))}],
         "serving": lambda: _serving(trials),
         "models": _models,
     }
