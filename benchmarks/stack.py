@@ -1,30 +1,36 @@
-"""`make bench-stack`: the memory and CPU of the idle stack, and the time of `strop up` and `strop status`."""
+"""`make bench-stack`: the memory and CPU of the idle stack, and the time of `strop up` and of short commands."""
 
 import json
 import os
+import secrets
 import statistics
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from typing import Any
 
 import psutil
 import requests
 
+from benchmarks.timing.commands import stand_in
 from benchmarks.workspace import cached_store, write_results
 from strop.release import assets
 from strop.settings import Settings
+from strop.store import open_store
 from strop_flows.cli.terminal import print_table
 from strop_flows.stack import processes, services
+from tests.release.versions import propose
 from tests.reward.toy import toy_example, train_champion
+from tests.scripted_llm import ScriptedLLM
 
-STARTS, STATUSES, IDLE_SECONDS = 3, 7, 15
+STARTS, ROUNDS, IDLE_SECONDS = 3, 7, 15
 
 
-def timed(settings: Settings, command: str) -> tuple[float, Any]:
+def timed(settings: Settings, *command: str) -> tuple[float, Any]:
     started = time.monotonic()
     printed = subprocess.check_output(
-        [sys.executable, "-m", "strop_flows.cli", command, "--json"],
+        [sys.executable, "-m", "strop_flows.cli", *command, "--json"],
         env=os.environ | {"STROP_HOME": str(settings.home)},
     )
     return time.monotonic() - started, json.loads(printed)
@@ -62,7 +68,6 @@ def measure(settings: Settings) -> dict[str, Any]:
     before = cpu_seconds(settings)
     time.sleep(IDLE_SECONDS)
     idle_cores, idle = (cpu_seconds(settings) - before) / IDLE_SECONDS, megabytes(settings)
-    seconds["status"] = [timed(settings, "status")[0] for _ in range(STATUSES)]
     prompt, output, _ = toy_example(0)
     requests.post(
         f"{stack['strop_url']}/v1/score",
@@ -70,18 +75,40 @@ def measure(settings: Settings) -> dict[str, Any]:
         headers={"Authorization": f"Bearer {stack['token']}"},
         timeout=300,
     ).raise_for_status()
+    after = megabytes(settings)
     return {
-        "seconds": seconds,
+        "seconds": seconds | short_commands(settings),
         "idle_cores": idle_cores,
         "idle_mb": idle,
-        "after_scoring_mb": megabytes(settings),
+        "after_scoring_mb": after,
+        "after_commands_mb": megabytes(settings),
     }
+
+
+def short_commands(settings: Settings) -> dict[str, list[float]]:
+    """Each in turn, so that they meet the same load. Every text and every proposal is new."""
+    seconds, rows = defaultdict(list), settings.home / "rows.jsonl"
+    for _ in range(ROUNDS):
+        prompt, output, _ = toy_example(number := secrets.randbelow(10**9))
+        rows.write_text(json.dumps({"prompt": f"{prompt} ({number})", "output": output}))
+        with open_store(settings) as store:
+            proposal = propose(store, assets.Asset("note", "text"), {"text": b"%d" % number}).proposal
+        for command in (
+            ["status"],
+            ["score", str(rows)],
+            ["sharpen", f"{prompt} ({number})"],
+            ["approve", str(proposal)],
+        ):
+            seconds[command[0]].append(timed(settings, *command)[0])
+    return seconds
 
 
 def main() -> None:
     with cached_store("stack") as store:
         if not assets.champions(store):
             train_champion(store, features={"preset": "accurate"})
+    llm = ScriptedLLM(stand_in)
+    os.environ.update(STROP_CHAT__URL=llm.url, STROP_CHAT__MODEL=llm.model)
     try:
         results = measure(store.settings)
     finally:
@@ -94,9 +121,9 @@ def main() -> None:
         ],
     )
     print_table(
-        ["MB", "idle", "after scoring"],
+        ["MB", "idle", "after scoring", "after the commands"],
         [
-            (name, round(mb), round(results["after_scoring_mb"][name]))
+            (name, round(mb), *(round(results[f"after_{step}_mb"][name]) for step in ("scoring", "commands")))
             for name, mb in results["idle_mb"].items()
         ],
     )

@@ -109,3 +109,18 @@ def test_comments_that_mean_the_same_share_a_cause_and_praise_is_no_complaint(ll
     assert strop("forget", "--response", ids[3]).code == 0
     assert said[3] not in Path(mined["report"]).read_text()
     assert said[3] not in str(causes.stored_causes(store))
+
+
+def test_faults_that_the_scorer_tells_apart_stay_apart(strop, store):
+    log_traffic(store, 60)
+    Path("mine.py").write_text(
+        "def grade(messages, output):\n"
+        "    return False, ['It gives no figure.', 'It gives a figure that is wrong.'][len(output) % 2]\n"
+    )
+
+    found = strop("mine", "--by", "mine.py:grade", "--json").json["clusters"]
+
+    assert {each["root_cause"] for each in found} == {
+        "It gives no figure.",
+        "It gives a figure that is wrong.",
+    }

@@ -1,11 +1,17 @@
+import json
 import math
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 
 from strop.errors import InputError
+from strop.release import decisions
 from strop.store import Store
 from strop_flows.stack import errands
+from tests.reward.toy import toy_example, train_champion
 
 CALLER = threading.current_thread()
 
@@ -18,12 +24,12 @@ def echo(store: Store, text: str, numbers: list[float]) -> tuple[bool, str, list
     return here, text, numbers, key.get_secret_value() if key else ""
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def findable(monkeypatch):
     monkeypatch.setattr(errands, "resolve_name", lambda name: {f"{__name__}:echo": echo}[name])
 
 
-def test_a_running_server_does_the_job_under_the_commands_settings(store):
+def test_a_running_server_does_the_job_under_the_commands_settings(store, findable):
     changed = store.changed(features={"embedding": {"api_key": "sesame"}})
     with errands.taken(store):
         assert errands.run(changed, echo, "thé\0", [0.1, math.inf]) == (
@@ -36,7 +42,7 @@ def test_a_running_server_does_the_job_under_the_commands_settings(store):
             errands.run(store, echo, "refuse", [])
 
 
-def test_a_command_does_its_own_job_unless_a_server_would_do_the_same(store, tmp_path, monkeypatch):
+def test_a_command_does_its_own_job_unless_a_server_would_do_the_same(store, findable, tmp_path, monkeypatch):
     def done_here(store, text="a"):
         return errands.run(store, echo, text, [])[0]
 
@@ -51,3 +57,20 @@ def test_a_command_does_its_own_job_unless_a_server_would_do_the_same(store, tmp
             moved.chdir(tmp_path.parent)
             assert done_here(store)
     assert done_here(store)
+
+
+def test_score_and_sharpen_give_the_same_through_a_server_and_load_no_heavy_library(llm, store, strop):
+    train_champion(store)
+    decisions.reconcile(store)
+    prompt, good, bad = toy_example(1000)
+    Path("rows.jsonl").write_text(json.dumps({"prompt": prompt, "output": good}))
+    report = (
+        "import sys; from strop_flows.cli import main; main(); print({'torch', 'mlflow'} & {*sys.modules})"
+    )
+    for arguments in (
+        ["score", "rows.jsonl"],
+        ["sharpen", prompt, "--output", bad, "--output", good, "--check", "max_words=99", "--explain"],
+    ):
+        with errands.taken(store):
+            printed = subprocess.check_output([sys.executable, "-c", report, *arguments, "--json"], text=True)
+        assert printed == f"{strop(*arguments, '--json').out}set()\n"

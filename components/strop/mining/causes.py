@@ -21,6 +21,7 @@ from strop.store import Store
 CATEGORY = "complaint"
 NO_REASON = "Nobody said why"
 SAME_MEANING = 0.6
+RECURRING = 5
 FAILURE = TypeAdapter(Failure)
 SAID = {
     "thumbs_down": "voted down",
@@ -101,6 +102,11 @@ def _judged(store: Store, complaints: Sequence[Complaint]) -> dict[str, Finding 
     return {each.response.id: finding for each, finding in zip(wanted, found, strict=True)}
 
 
+def _established(cause: Cluster) -> bool:
+    """Whether the scorer keeps naming it. It tells such causes apart on purpose, however alike they sound."""
+    return sum("scorer" in failure.signals for failure in cause.failures) >= RECURRING
+
+
 def _merged(store: Store, clusters: Sequence[Cluster]) -> list[Cluster]:
     """People say one thing in many ways, so a cause joins a larger one that means the same."""
     from strop.reward import Embedder
@@ -113,7 +119,7 @@ def _merged(store: Store, clusters: Sequence[Cluster]) -> list[Cluster]:
     )
     members: dict[int, tuple[Failure, ...]] = {}
     for i, each in enumerate(named):
-        leaders = list(members)
+        leaders = [j for j in members if not (_established(each) and _established(named[j]))]
         cosines = vectors[leaders] @ vectors[i]
         home = leaders[int(np.argmax(cosines))] if leaders and cosines.max() >= SAME_MEANING else i
         members[home] = members.get(home, ()) + each.failures

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import strop.reward
 from strop.errors import InputError
-from strop.release import Estimate
-from strop.reward import required_model
+from strop.release import REWARD, Estimate, champions
+from strop.reward import no_model, required_model
 from strop.settings.reward import Preset
+from strop.store import Store
 from strop_flows.cli.labels import OWN_LAYOUT, LayoutOptions
 from strop_flows.cli.terminal import (
     DEFAULTS,
@@ -25,6 +26,7 @@ from strop_flows.cli.terminal import (
     print_verdict,
 )
 from strop_flows.orchestration import orchestrated, start_early
+from strop_flows.stack import errands
 
 if TYPE_CHECKING:
     from strop_flows.reward import RewardRun
@@ -187,12 +189,20 @@ def score(
     from strop.conversations import read_outputs
 
     with options.store() as store:
-        model = required_model(store, version)
-        rows, parts = read_outputs(file, layout.parsed()), []
+        number = champions(store).get(REWARD.name) if version is None else version
+        if number is None:
+            raise no_model(store)
+        rows, scored = read_outputs(file, layout.parsed()), []
         while examples := list(islice(rows, SCORING_ROWS)):
-            parts.append(model.score(examples, store))
-    for scores in parts:
-        for value, uncertainty in zip(scores.values.tolist(), scores.uncertainty.tolist(), strict=True):
-            print_json(
-                {"score": round(value, 5), "uncertainty": round(uncertainty, 5), "version": model.version}
-            )
+            if version is None and not scored and len(examples) <= errands.FEW_TEXTS:
+                scored += errands.run(store, scores_of, number, examples)
+            else:
+                scored += scores_of(store, number, examples)
+    for value, uncertainty in scored:
+        print_json({"score": round(value, 5), "uncertainty": round(uncertainty, 5), "version": number})
+
+
+def scores_of(store: Store, version: int, examples: list[tuple[str, str]]) -> list[tuple[float, float]]:
+    """Each score with its uncertainty."""
+    scores = required_model(store, version).score(examples, store)
+    return list(zip(scores.values.tolist(), scores.uncertainty.tolist(), strict=True))

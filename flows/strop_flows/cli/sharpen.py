@@ -28,6 +28,7 @@ from strop_flows.cli.terminal import (
     print_next,
     print_table,
 )
+from strop_flows.stack import errands
 
 
 @Parameter(name="*")
@@ -110,24 +111,36 @@ def sharpen(
     changes = method.changes(len(output))
     if explain:
         changes["sharpen"]["skip_if_completed"] = False
-    with options.store(**changes) as store, traced(store, "sharpen"):
+    with options.store(**changes) as store:
         tasks = tasks or _stored(store, agent, limit)
         tasks = [replace(task, checks=task.checks + checks) for task in tasks]
-        models = Models.of(store)
-        results = list(progress(sharpen_all(models, tasks), "Sharpening", len(tasks)))
+        if prompt is None:
+            results, claims = sharpened(store, tasks, explain)
+        else:
+            results, claims = errands.run(store, sharpened, tasks, explain)
     if prompt is not None and results[0].winner.failure:
         raise InputError(results[0].reason)
-    for task, result in zip(tasks, results, strict=True):
-        doubt = models.reward.features.least_supported if models.reward else least_supported
-        doubts = (
-            [doubt(task.prompt.text, candidate.text) for candidate in result.candidates] if explain else []
-        )
+    for task, result, doubts in zip(tasks, results, claims, strict=True):
         if options.json:
             print_json(_fields(task, result, doubts))
         elif explain or prompt is not None:
             print_sharpening(result, doubts)
     if prompt is None and not options.json:
         _print_batch(tasks, results, options)
+
+
+def sharpened(
+    store: Store, tasks: list[Task], explain: bool
+) -> tuple[list[Sharpening], list[list[Claim | None]]]:
+    """Each task's result and, to explain it, each candidate's least supported sentence."""
+    models = Models.of(store)
+    with traced(store, "sharpen"):
+        results = list(progress(sharpen_all(models, tasks), "Sharpening", len(tasks)))
+    doubt = models.reward.features.least_supported if models.reward else least_supported
+    return results, [
+        [doubt(task.prompt.text, candidate.text) for candidate in result.candidates if explain]
+        for task, result in zip(tasks, results, strict=True)
+    ]
 
 
 def print_sharpening(result: Sharpening, doubts: Sequence[Claim | None] = ()) -> None:
