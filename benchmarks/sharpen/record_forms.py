@@ -22,13 +22,14 @@ from strop.llm.local.decoding import Generation
 from strop.settings.chat import ChatSettings
 
 NOTES_AT_ONCE = 15
-SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+SPACING: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
 
 def hold_to_schema(name: str, current: dict[str, Any]) -> None:
     """From now on, the model in this process writes only what fits `current["schema"]`."""
     tokenizer, decoder = _loaded(name)
-    vocabulary, matchers = llguidance.hf.from_tokenizer(tokenizer), {}
+    vocabulary = llguidance.hf.from_tokenizer(tokenizer)
+    matchers: dict[Generation, LLMatcher] = {}
 
     def mask(_: Any, __: Any, logits: torch.Tensor) -> torch.Tensor:
         allowed = llguidance.torch.allocate_token_bitmask(len(logits), vocabulary.vocab_size)
@@ -67,7 +68,8 @@ def share_twins(name: str) -> None:
 
 
 def main() -> None:
-    settings, current = ChatSettings.model_validate(CHAT | {"yield_seconds": 0}), {}
+    settings = ChatSettings.model_validate(CHAT | {"yield_seconds": 0})
+    current: dict[str, Any] = {}
     hold_to_schema(settings.model, current)
     share_twins(settings.model)
     model, replies = chat_model(settings), forms.recorded() if forms.RECORDING.exists() else {}

@@ -53,7 +53,7 @@ class Paths:
             stops = self.signs @ stopping.weights < stopping.threshold
         if stopping or wave:
             stops = np.where(np.isnan(self.settled), stops, self.settled == 1)
-            stops &= np.arange(stops.shape[-1]) % (wave or 1) == 0
+            stops &= np.arange(self.truth.shape[2]) % (wave or 1) == 0
         stops[..., samples - 1] = True
         return stops.argmax(-1) + 1
 
