@@ -62,13 +62,13 @@ def spoiled(examples: Sequence[Example], style: Style) -> list[Copy]:
         # Neighbours, so that adding examples changes few copies and their features stay cached.
         near = [(position + step) % len(examples) for step in range(1, min(len(examples), NEIGHBOURS))]
         others = [i for i in near if asked[i] != asked[position] and split[i]]
-        # A sentence that other answers or this prompt have too might belong here.
+        # A sentence that other answers or this prompt have too might belong here, or be just what people like.
         foreign = [
             (examples[i], found)
             for i in others
             if (found := [s for s in split[i] if uses[s] == 1 and _long(s) and s not in prompt])
         ]
-        endings = [(examples[i][0], split[i][-1]) for i in others]
+        endings = [(lender, found[-1]) for (lender, _), found in foreign]
         edits = (
             _alone(text, style, rng) + _padded(text, endings, style, rng) + _mixed(text, foreign, style, rng)
         )
@@ -104,7 +104,7 @@ def _mixed(
     if not foreign:
         return []
     (lender, answer), sentences = foreign[0]
-    edits: list[Edit] = [("appended", text + rng.choice(style.joins) + answer.strip(), (lender,))]
+    edits: list[Edit] = [("appended", text + rng.choice(style.joins) + " ".join(sentences), (lender,))]
     if _long(text):
         edits.append(("swapped", answer, (lender,)))
     if breaks := [match.end() for match in passages.BREAK.finditer(text) if match.end() < len(text)]:
