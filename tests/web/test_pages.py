@@ -232,9 +232,12 @@ def test_there_is_always_useful_work_and_a_vote_is_followed_by_the_least_support
 
     page.goto("/compare")
     expect(page.get_by_role("heading", level=1)).to_have_text("Is this answer good?")
-    eventually(lambda: len(store.query("select from outputs")) == 2)
+    expect(page.locator(".doubt")).to_have_count(0)
+    eventually(lambda: len(store.query("select id from outputs")) == 2)
     page.get_by_label("Comment").press_sequentially("not so\n")
     click(page, "No, bad")
+    expect(page.locator(".doubt mark")).to_have_text("450")
+    expect(page.locator(".doubt")).to_contain_text("weighs 900 grams")
     assert [(o.rater, o.outcome, o.comment) for o in logged(store)[0].feedback][1:] == [
         ("reviewer", 0, "not so")
     ]
@@ -249,8 +252,6 @@ def test_there_is_always_useful_work_and_a_vote_is_followed_by_the_least_support
     press(other, "t")
     third = visitor("Cy")
     third.goto("/compare")
-    while not third.locator("#b").count():
-        press(third, "s")
     press(third, "t")
     assert winners(store) == ["tie", "tie"]
 
@@ -341,7 +342,7 @@ def test_an_owner_goes_from_the_overview_to_a_complaint_and_deals_with_it(page, 
     ]
     assert store.query("select evidence from ratings where rater = 'reviewer'") == [{"evidence": False}]
     click(page, "Take back")
-    assert store.query("select from ratings where rater = 'reviewer'") == []
+    assert store.query("select id from ratings where rater = 'reviewer'") == []
 
     click(page, "Delete…", "link")
     page.get_by_role("button", name="Delete for good").dblclick()

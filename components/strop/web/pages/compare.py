@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, Request
 from starlette.responses import Response
 
-from strop.conversations import NO_NUL
+from strop.conversations import NO_NUL, Prompt
 from strop.labels import ballots
+from strop.reward import Claim, least_supported
 from strop.web.pages.visit import Acting, Visiting
 
 router = APIRouter()
@@ -32,6 +33,7 @@ def show_ballot(
         review=review,
         did=did,
         voted=voted,
+        doubts=_doubts(voted) if voted and voted.vote != "skip" else {},
         **ballots.progress_of(store, person),
     )
 
@@ -51,3 +53,10 @@ def cast_vote(
 def undo_vote(visit: Acting, review_id: int) -> Response:
     ballots.undo(visit.store, visit.person, review_id)
     return visit.redirect("/compare", did="undo")
+
+
+def _doubts(review: ballots.Review) -> dict[str, Claim]:
+    """For each answer, the sentence that the prompt's passages support the least."""
+    prompt = Prompt.of(review.messages, conversation=0).text
+    answers = {"the answer": review.a} if review.b is None else {"A": review.a, "B": review.b}
+    return {name: claim for name, text in answers.items() if (claim := least_supported(prompt, text))}
