@@ -95,7 +95,7 @@ def labels_for(shares: np.ndarray, wanted: float = 0.8) -> float | None:
 
 def measure(_: Store, trials: int = 20) -> dict[str, Any]:
     prompts = answered()
-    with cached_store("gate") as store:
+    with cached_store("gate-thumbs") as store:
         store = store.changed(features={"preset": "fast"})
         curve = np.array(
             repeated("curve", partial(curve_draw, prompts, components(store, prompts)), CURVE_DRAWS)
