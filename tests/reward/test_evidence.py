@@ -70,8 +70,10 @@ def test_a_model_of_one_agent_is_tested_on_the_others_too(quick):
 
 
 def test_one_busy_rater_cannot_outvote_a_crowd_and_an_owner_may_label_alone(quick):
-    owner = voted(500, 1000, "b", rater="owner")
-    crowd = [replace(record, rater=f"rater {n // 2}") for n, record in enumerate(toy_records(200))]
+    # Mixed, so that no model can tell the owner's prompts from the crowd's and please both.
+    records = random.Random(0).sample(toy_records(700, start=1000), 700)
+    owner = [replace(record, preferred="b", rater="owner") for record in records[:500]]
+    crowd = [replace(record, rater=f"rater {n // 2}") for n, record in enumerate(records[500:])]
     save(quick, owner + crowd)
     assert "the raters besides the busiest fell" in train_attempt(quick).verdict.advice
     alone = quick.changed(goal="alone")
@@ -108,6 +110,23 @@ def test_knowing_how_often_people_say_yes_earns_nothing(quick):
     ]
     save(quick, thumbs)
     assert train_attempt(quick).proposal is None
+
+
+def test_a_flood_of_a_judges_wrong_labels_takes_nothing_from_peoples(quick):
+    records = random.Random(0).sample(toy_records(550, start=1000), 550)
+    save(quick, records[:150] + [replace(r, preferred="b", origin="judge") for r in records[150:]])
+    verdict = train_attempt(quick).verdict
+    assert (verdict.outcome, verdict.verified, verdict.lead.n) == ("better", True, 150)
+    assert (verdict.candidate.mean > 0.95, verdict.alpha) == (True, pytest.approx(0.02))
+
+
+def test_a_flood_of_a_scorers_random_labels_does_not_hide_a_gain_on_peoples():
+    rng, people = np.random.default_rng(0), np.arange(5000) < 100
+    origins = np.where(people, "people", "checks")
+    labels = table(rng, rng.random(5000) < np.where(people, 0.75, 0.5), second=1, origin=origins)
+    scored = labels.assign(fold=0, candidate=1.0, incumbent=0.0, judged=np.nan)
+    verdict = judge(contest.weigh(scored, labels, "version 1", 0.025))
+    assert (verdict.outcome, verdict.lead.n) == ("better", 100)
 
 
 def test_a_judge_that_takes_sides_where_people_see_a_tie_earns_a_model_nothing():

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from strop.store import Row, Store
 
+ORIGINS = ("people", "checks", "judge")
 RECENT_DAYS = 14
 # An import or an hour of reviewing is no sign of what will come tomorrow, unless it has come on this many days.
 REGULAR_DAYS = 3
-LABELS = """with own as (select o.id, elo, elo_origin, o.created_at from outputs o
-                         join prompts p on p.id = prompt_id where goal_id = %(goal)s),
+LABELS = """with own as not materialized (select o.id, elo, elo_origin, o.created_at from outputs o
+                                      join prompts p on p.id = prompt_id where goal_id = %(goal)s),
                  labels as (select origin, source, labelled_at, output_a as first, output_b as second
                             from pairs join own on own.id = output_a
                             union all
@@ -40,23 +41,24 @@ def tally(store: Store, since: datetime | None = None) -> dict[str, Tally]:
         {"goal": store.goal_id, "since": since},
     )
     found = {row["origin"]: Tally(row["votes"], row["labels"]) for row in rows}
-    return {origin: found.get(origin, Tally()) for origin in ("people", "checks", "judge")}
+    return {origin: found.get(origin, Tally()) for origin in ORIGINS}
 
 
-def labels_a_day(store: Store, by_judge: bool = False) -> float:
-    """How fast labels have lately arrived from people and checks, or else from a judge. 0 if that is not known."""
+def labels_a_day(store: Store) -> dict[str, float]:
+    """How fast labels of each origin have lately arrived; 0 if that is not known."""
     rows = store.query(
-        f"""{LABELS} select source = 'feedback' as live, count(distinct (first, second)),
+        f"""{LABELS} select origin, source = 'feedback' as live, count(distinct (first, second)),
                             count(distinct labelled_at::date) as days,
                             extract(epoch from now() - min(labelled_at))::float8 / 86400 as span
-                     from labels where (origin = 'judge') = %(judge)s
-                                   and labelled_at > now() - make_interval(days => %(days)s)
-                     group by live""",
-        {"goal": store.goal_id, "judge": by_judge, "days": RECENT_DAYS},
+                     from labels where labelled_at > now() - make_interval(days => %(days)s)
+                     group by origin, live""",
+        {"goal": store.goal_id, "days": RECENT_DAYS},
     )
-    return sum(
-        row["count"] / max(row["span"], 1) for row in rows if row["live"] or row["days"] >= REGULAR_DAYS
-    )
+    rates = dict.fromkeys(ORIGINS, 0.0)
+    for row in rows:
+        if row["live"] or row["days"] >= REGULAR_DAYS:
+            rates[row["origin"]] += row["count"] / max(row["span"], 1)
+    return rates
 
 
 def judged_pairs(store: Store) -> list[Row]:

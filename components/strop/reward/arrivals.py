@@ -37,9 +37,9 @@ def stored(store: Store) -> dict[str, int]:
     return {origin: found.labels for origin, found in tally(store).items()}
 
 
-def growth(store: Store) -> Growth:
+def growth(store: Store, now: Mapping[str, int]) -> Growth:
     """Since the latest attempt against the present champion, or else since that champion was trained."""
-    now, champion = stored(store), assets.champion(store, REWARD.name)
+    champion = assets.champion(store, REWARD.name)
     verdict, at = history.last_verdict(store, REWARD.name) or (None, None)
     had = (verdict.notes if verdict else champion.details if champion else {}).get("stored")
     if not had:

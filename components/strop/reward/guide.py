@@ -1,5 +1,6 @@
 """What a goal has, what stands between it and the next verdict on a reward model, and the best next step."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from strop.conversations import count_conversations
@@ -61,45 +62,44 @@ class Outlook:
 
 
 def outlook(store: Store) -> Outlook:
-    conversations, labels, rate = count_conversations(store), stored(store), labels_a_day(store)
+    conversations, labels, rates = count_conversations(store), stored(store), labels_a_day(store)
     agreement = {
         row["origin"]: estimate(row["same"], row["groups"])
-        for row in agreement_with_people(store)
+        for row in (agreement_with_people(store) if 0 < labels["people"] < sum(labels.values()) else ())
         if row["origin"] != "people"
     }
-    wait = _wait(store, labels, rate)
+    wait = _wait(store, labels, rates)
     unchecked = bool(labels["judge"]) and getattr(agreement.get("judge"), "groups", 0) < FEWEST_TO_CORRECT
     step = _step(store, wait, conversations, labels, unchecked)
     champion = assets.champions(store).get(REWARD.name)
     test = None if champion is None else gate.open_test(store, REWARD.name, champion)
-    return Outlook(conversations, labels, rate, agreement, test, wait, step)
+    return Outlook(conversations, labels, rates["people"] + rates["checks"], agreement, test, wait, step)
 
 
-def _wait(store: Store, labels: dict[str, int], rate: float) -> Wait:
-    def waiting(reason: str, have: int, needed: int, purpose: str, rate: float = rate) -> Wait:
+def _wait(store: Store, labels: dict[str, int], rates: dict[str, float]) -> Wait:
+    def waiting(reason: str, origins: Collection[str], needed: int, purpose: str) -> Wait:
+        have, rate = (sum(counts[origin] for origin in origins) for counts in (labels, rates))
         supply = Supply("labels", per_day=rate)
         forecast = f"About {supply.words(needed)} {purpose}." if needed else ""
-        return Wait(reason, have, needed, rate, supply.days(needed), forecast)
+        return Wait(reason, int(have), needed, rate, supply.days(needed), forecast)
 
     settings, total = store.settings, sum(labels.values())
     fewest = settings.validation.fewest(inherited=settings.train.start_from is not None)
     if total < fewest:
-        return waiting(f"Training needs {fewest} labels.", total, fewest - total, "would allow a first run")
-    grown = growth(store)
+        return waiting(f"Training needs {fewest} labels.", labels, fewest - total, "would allow a first run")
+    grown = growth(store, labels)
     verdict = grown.verdict
     reason = "The labels have grown little since the reward model was last trained."
     if verdict and verdict.outcome != "better":
         reason = f"The last verdict was {verdict.outcome}. {verdict.finding}"
-    by_judge = not verdict.verified if verdict else labels["judge"] == total
-    origins = ["judge"] if by_judge else ["people", "checks"]
-    have, rate = sum(labels[o] for o in origins), labels_a_day(store, by_judge=True) if by_judge else rate
+    origins = verdict.notes["labels from"] if verdict else [origin for origin in labels if labels[origin]]
     left = ((verdict and verdict.more_needed) or 0) - sum(grown.new[o] for o in origins)
     if grown.due(settings) or (verdict and verdict.more_needed and left <= 0):
-        return waiting("There are enough labels for a new verdict.", have, 0, "", rate)
+        return waiting("There are enough labels for a new verdict.", origins, 0, "")
     if left > 0:
-        return waiting(reason, have, rounded(left), "should settle it", rate)
-    missing = min(grown.missing(o, settings) for o in origins if labels[o] or o == origins[0])
-    return waiting(reason, have, missing, "would bring the next try", rate)
+        return waiting(reason, origins, rounded(left), "should settle it")
+    soonest = min(origins, key=lambda origin: grown.missing(origin, settings) / (rates[origin] + 1e-9))
+    return waiting(reason, [soonest], grown.missing(soonest, settings), "would bring the next try")
 
 
 def _step(store: Store, wait: Wait, conversations: int, labels: dict[str, int], unchecked: bool) -> Step:

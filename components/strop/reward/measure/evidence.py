@@ -29,7 +29,7 @@ def compare(
     found = contest.weigh(scored, trained_on, name, gate.next_alpha(store, REWARD.name))
     counted = scored[scored["origin"].isin(found.notes["labels from"])].decided()
     own = trained_on[trained_on["origin"].isin(found.notes["labels from"])]
-    rate = labels_a_day(store, by_judge=not found.verified)
+    rate = sum(rate for origin, rate in labels_a_day(store).items() if origin in found.notes["labels from"])
     return replace(
         found,
         constraints=(*found.constraints, not_gamed(store, candidate, counted[counted["fold"] == 0])),

@@ -84,7 +84,7 @@ def nothing_new(store: Store, snapshot: Snapshot) -> str | None:
     if history.judged(store, REWARD.name, recipe(store, snapshot)):
         return "The snapshot is unchanged."
     champion = assets.champion(store, REWARD.name)
-    grown = growth(store)
+    grown = growth(store, stored(store))
     # Other settings may give a better model than the champion's, on the very same labels.
     changed = champion and not grown.verdict and champion.details.get("method") != method(store)
     if changed or grown.due(store.settings):
