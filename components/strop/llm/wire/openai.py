@@ -121,7 +121,7 @@ def reply_pieces(reply: Reply, model: str | None, body: Json) -> list[Json]:
     if calls := delta.get("tool_calls"):
         delta["tool_calls"] = [call | {"index": i} for i, call in enumerate(calls)]
     chunk = whole | {"object": "chat.completion.chunk", "usage": None}
-    pieces = [
+    pieces: list[Json] = [
         chunk | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
         chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
     ]
