@@ -23,11 +23,14 @@ from benchmarks.timing.clock import command
 from benchmarks.workspace import CACHE, data
 from strop.llm.local.arithmetic import quickest
 from strop.llm.local.weights import checkpoint
-from strop.release.statistics import estimate
+from strop.release.statistics import difference, estimate
 from strop.reward.features import Example
 from strop.reward.features.embedding import unit
 from strop.reward.features.local_embedder import LocalEmbedder
 from strop.reward.features.reader import Reader
+from strop.reward.measure import metrics
+from strop.reward.train import linear
+from strop.reward.train.corpus import Corpus
 from strop.settings.reward import Precision, ReaderSettings
 from strop.store import Store, key
 from tests import real_ollama
@@ -79,11 +82,21 @@ def reader(store: Store) -> dict[str, dict[str, dict[str, Any]]]:
     # The first turn loaded the models.
     table = {name: np.array(own[1:]) for name, own in seconds.items()}
     draws = np.random.default_rng(0).integers(READ // TURN, size=(1000, READ // TURN))
-    rows = {}
+    rows: dict[str, dict[str, Any]] = {}
     for name, own in table.items():
         low, high = np.quantile(table["format 1"][draws].sum(1) / own[draws].sum(1), [0.025, 0.975])
         faster = f"{table['format 1'].sum() / own.sum():.2f} [{low:.2f}, {high:.2f}]"
         rows[name] = {"outputs a processor second": READ / own.sum(), "faster by": faster}
+    pandalm, right = labelled(store.changed(goal="pandalm"), HUMAN[1:2]), {}
+    labels, ids = pandalm.labels, pd.Index(list(pandalm.texts))
+    decided = labels.testable()
+    for name in ("format 1", "int8"):
+        texts = list(pandalm.texts.values())
+        corpus = Corpus(ids, texts, readers[name].every(texts, store))
+        leads = linear.fit_line(corpus, labels, linear.standardiser(corpus, labels)).held_out
+        right[name] = metrics.correctness(leads[decided.index], decided)
+        rows[name]["PandaLM, by a line"] = estimate(right[name], decided["group_id"])
+        rows[name]["over format 1"] = difference(right[name], right["format 1"], decided["group_id"])
     return {f"The small reader on {READ} outputs": rows}
 
 
