@@ -43,7 +43,7 @@ def recorded(shuffled: bool = False) -> Replayed:
     said = [{"a": 1.0, "b": -1.0, "tie": 0.0}.get(row["judges"]["gpt-3.5-turbo"], np.nan) for row in rows]
     if shuffled:
         random.Random(0).shuffle(said)
-    verdicts = {}
+    verdicts: dict[Contest, float] = {}
     for found, verdict in zip(rows, said, strict=True):
         prompt, a, b = Prompt.of(found["prompt"]).text, found["output_a"], found["output_b"]
         verdicts |= {Contest(prompt, a, b): verdict, Contest(prompt, b, a): -verdict}

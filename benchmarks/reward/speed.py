@@ -75,9 +75,9 @@ def reader(store: Store) -> dict[str, dict[str, dict[str, Any]]]:
     readers = {name: Reader(ReaderSettings(), precision) for name, precision in ways.items()}
     seconds: dict[str, list[float]] = {name: [] for name in ways}
     for start in (0, *range(0, READ, TURN)):
-        for name, own in readers.items():
+        for name, way in readers.items():
             started = time.process_time()
-            own.vectors(examples[start : start + TURN], None)
+            way.vectors(examples[start : start + TURN], None)
             seconds[name].append(time.process_time() - started)
     # The first turn loaded the models.
     table = {name: np.array(own[1:]) for name, own in seconds.items()}

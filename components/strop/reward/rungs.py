@@ -181,4 +181,4 @@ def loaded(fields: dict[str, Any], chat: ChatSettings) -> Rung:
         opinion = LargeReader(reader, own["identity"], np.array(own["weights"], np.float32), own["offset"])
     else:
         opinion = Judge(chat, **own)
-    return Rung(**fields | {"opinion": opinion})
+    return Rung(opinion, **{name: value for name, value in fields.items() if name != "opinion"})

@@ -116,7 +116,7 @@ def checkpoint(name: str) -> Checkpoint:
 
     with _fetching(name):
         files = snapshot_download(name, allow_patterns=FILES, dry_run=True)
-        if (size := sum(file.file_size for file in files if file.will_download)) > LARGE_BYTES:
+        if (size := sum(file.file_size or 0 for file in files if file.will_download)) > LARGE_BYTES:
             log.warning("Downloading %s, which is %.1f GB. That is done once.", name, size / 1e9)
         return Checkpoint(Path(snapshot_download(name, allow_patterns=FILES)))
 
