@@ -7,6 +7,7 @@ import secrets
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ def shuffled(path: Path, folder: Path) -> Path:
     return folder / path.name
 
 
-def main_job(home: Path, files: list[Path]) -> dict[str, Any]:
+def main_job(home: Path, files: list[Path], _: object) -> dict[str, Any]:
     """In a new goal, so that only the features are left from an earlier run."""
     environment = os.environ | {"STROP_HOME": str(home), "STROP_GOAL": secrets.token_hex(4)}
     for arguments in (["import", *files], ["run"]):
@@ -43,9 +44,7 @@ def measure(_: Store, trials: int = 1) -> dict[str, Any]:
     with cached_store("gate") as store, tempfile.TemporaryDirectory() as folder:
         sets = {"as labelled": FILES, "shuffled": [shuffled(path, Path(folder)) for path in FILES]}
         results = {
-            name: repeated(
-                f"main job {name}", lambda _, files=files: main_job(store.settings.home, files), 1
-            )[0]
+            name: repeated(f"main job {name}", partial(main_job, store.settings.home, files), 1)[0]
             for name, files in sets.items()
         }
     print_table(

@@ -114,7 +114,8 @@ def online_proposal(home: Home, learning_days: Iterable[int]) -> int | None:
     testing = home.columns["unseen"][home.history :] & ~labels["group_id"].duplicated().to_numpy()
     scored = labels.assign(candidate=leads[0], incumbent=leads[1])[testing]
     held_at = 0
-    for count in 1 + np.flatnonzero(wealth_since_change(np.subtract(*race.scores(scored)))[0] * alpha >= 1):
+    ahead = wealth_since_change(np.subtract(*race.scores(scored)))[0] * alpha >= 1
+    for count in (1 + np.flatnonzero(ahead)).tolist():
         if not race.may_ask_again(count, held_at, SETTINGS.gate):
             continue
         size, held_at = scored.index[count - 1] + 1, count

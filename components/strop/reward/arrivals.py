@@ -45,5 +45,7 @@ def growth(store: Store, now: Mapping[str, int]) -> Growth:
     if not had:
         return Growth({}, now)
     # Where old labels expire as new ones come, only their dates show the growth.
-    later = tally(store, since=at or history.made_at(store, REWARD.name, champion and champion.number))
+    later = tally(
+        store, since=at or history.made_at(store, REWARD.name, champion.number if champion else None)
+    )
     return Growth(had, {o: max(now[o] - had[o], later[o].labels) for o in now}, verdict)
