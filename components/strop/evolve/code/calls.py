@@ -27,7 +27,8 @@ def tests_case(command: str) -> Case:
 
 
 def read_calls(path: Path, target: Code) -> list[Case]:
-    cases, functions = {}, target.functions()
+    cases: dict[str, Case] = {}
+    functions = target.functions()
     for number, row in read_rows(path, COLUMNS):
         where = f"{path}, row {number}"
         if path.suffix.lower() not in (".json", ".jsonl"):
