@@ -226,7 +226,7 @@ def test_there_is_always_useful_work_and_a_vote_is_followed_by_the_least_support
         {"role": "system", "content": passage},
         {"role": "user", "content": "How heavy is the Alder tent?"},
     ]
-    llm.script = lambda call: f"The Alder tent weighs {900 if call.seed else 450} grams."
+    llm.script = lambda call: f"Glad you asked. The Alder tent weighs {900 if call.seed else 450} grams."
     server.feedback(server.ask(messages=messages), thumb="down")
     assert len(llm.calls) == 1
 

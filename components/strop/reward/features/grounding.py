@@ -69,7 +69,9 @@ def checked(prompt: str, output: str) -> list[tuple[Claim, Counts]]:
 
 
 def least_supported(prompt: str, output: str) -> Claim | None:
-    return min((claim for claim, _ in checked(prompt, output)), key=lambda claim: claim.support, default=None)
+    """A wrong figure comes first, or a greeting, which has no word from the passages, would always hide it."""
+    ranked = sorted(checked(prompt, output), key=lambda each: (not each[1].figures_nearby, each[0].support))
+    return ranked[0][0] if ranked else None
 
 
 def _check(told: Context, sentence: str) -> tuple[Claim, Counts]:

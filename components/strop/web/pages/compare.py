@@ -33,7 +33,7 @@ def show_ballot(
         review=review,
         did=did,
         voted=voted,
-        doubts=_doubts(voted) if voted and voted.vote != "skip" else {},
+        doubt=_doubt(voted) if voted and voted.vote != "skip" else None,
         **ballots.progress_of(store, person),
     )
 
@@ -55,8 +55,6 @@ def undo_vote(visit: Acting, review_id: int) -> Response:
     return visit.redirect("/compare", did="undo")
 
 
-def _doubts(review: ballots.Review) -> dict[str, Claim]:
-    """For each answer, the sentence that the prompt's passages support the least."""
-    prompt = Prompt.of(review.messages, conversation=0).text
-    answers = {"the answer": review.a} if review.b is None else {"A": review.a, "B": review.b}
-    return {name: claim for name, text in answers.items() if (claim := least_supported(prompt, text))}
+def _doubt(review: ballots.Review) -> Claim | None:
+    """Of all that the answers say, the sentence that the prompt's passages support the least."""
+    return least_supported(Prompt.of(review.messages, conversation=0).text, f"{review.a}\n{review.b or ''}")

@@ -77,7 +77,9 @@ def _contrasted(first: str, second: str) -> tuple[Markup, Markup]:
     pieces = [PIECE.findall(str(text)) for text in (first, second)]
     places = [[i for i, piece in enumerate(own) if piece[0] != "<" and not piece.isspace()] for own in pieces]
     words = [[own[i] for i in at] for own, at in zip(pieces, places, strict=True)]
-    runs = [run for run in SequenceMatcher(None, *words).get_matching_blocks() if _anchors(run, words)]
+    runs = [
+        run for run in SequenceMatcher(None, words[0], words[1]).get_matching_blocks() if _anchors(run, words)
+    ]
     total = sum(map(len, words))
     if total > UNRELATED_PIECES and 2 * sum(run[2] for run in runs) < LEAST_SHARED * total:
         return _cleaned(first), _cleaned(second)
