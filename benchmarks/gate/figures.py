@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 from benchmarks.workspace import CACHE
 from strop.store import key
 
-KEPT = CACHE / "gate"
+KEPT = CACHE / "gate-trials"
 
 
 def rate(happened: Sequence[bool]) -> dict[str, float]:
