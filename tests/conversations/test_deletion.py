@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
@@ -8,11 +9,13 @@ from strop.conversations import Output, Prompt, Record, logged, save
 from strop.labels import extract
 from strop.llm import Request, chat_model, traces
 from strop.release import assets, gate, ledger, texts, tracking
-from strop.reward.features import FeatureSet
+from strop.reward.features import FeatureSet, cache
+from strop.reward.train import corpus, spoiling
 from strop.store import key
 from strop_prompts import render
 from tests.conversations.talks import Talk, holding, stored
 from tests.release.versions import CLEAR_GAIN
+from tests.reward.toy import toy_example
 from tests.web.conftest import eventually
 
 SECRET = "My account is zq7731."
@@ -127,6 +130,25 @@ def test_an_end_user_is_deleted_in_every_goal_and_nobody_else_is(serve, store, u
     assert server.http.delete(f"/v1/users/{user}").status_code == 404
 
 
+def test_an_end_users_rows_from_files_go_and_stay_out(server, store, strop, tmp_path):
+    rows = [f"{QUESTION},Light,Heavy,a,{user}" for user in ("ann", "bob", "")] + [f"{SECRET},Yes,No,a,ann"]
+    (tmp_path / "pairs.csv").write_text("\n".join(["prompt,output_a,output_b,preferred,user_id", *rows]))
+    (tmp_path / "rated.csv").write_text(
+        "prompt,output,thumb,rater,user_id\nIs zq7731 open?,Yes,up,cy,ann\nHow?,So,up,cy,bob"
+    )
+    assert strop("import", "pairs.csv", "rated.csv").code == 0
+    assert store.query("select count(distinct group_id) from prompts where text = %s", [QUESTION]) == [
+        {"count": 1}
+    ]
+
+    assert server.http.delete("/v1/users/ann").json()["prompts"] == 3
+
+    for _ in range(2):
+        assert holding(store, "zq7731") == set()
+        assert sorted(extract(store)["source"]) == ["pairs.csv", "pairs.csv", "rated.csv"]
+        assert strop("import", "pairs.csv", "rated.csv").code == 0
+
+
 def test_a_name_that_two_users_gave_their_conversations_needs_the_user(server, store, strop):
     _, bob, _ = (
         Talk(server, user, name).say(QUESTION) for user, name in [("a", "1"), ("b", "1"), ("a", "é")]
@@ -221,6 +243,19 @@ def test_a_served_complaint_leaves_the_report_and_the_grades(server, store, stro
     assert holding(store, "zq7731") == set()
     assert holding(store, "kept42") >= {"strop.complaints", report.name}
     assert store.query("select count(*) from grades") == [{"count": 1}]
+
+
+def test_vectors_of_a_copy_that_borrowed_an_answer_go_with_the_lender(store, strop):
+    examples = [toy_example(number)[:2] for number in range(20)]
+    save(store, [Record(Prompt(prompt), (Output(answer),)) for prompt, answer in examples])
+    copy = next(each for each in corpus.copies_of(store, examples, spoiling.TRAINING) if each.lenders)
+    borrower = examples[copy.position][0]
+    cache.write(store, 1, [(1, key(borrower), np.ones(4)), (2, key("Unrelated"), np.ones(4))])
+
+    strop("forget", copy.lenders[0])
+
+    assert store.query("select key from features") == [{"key": 2}]
+    assert borrower in prompts(store)
 
 
 def test_a_served_caller_who_said_the_same_takes_no_mined_transcript_along(server, store, strop, tmp_path):

@@ -138,10 +138,18 @@ def forget_conversation(
 
 
 def forget_user(store: Store, user: str, unquote: Unquote) -> Forgotten:
-    """In every goal, all of one end user's conversations."""
-    sql = "select id from conversations where end_user = %s and end_user <> ''"
+    """In every goal, all of one end user's conversations, and the prompts that files gave as theirs."""
     with store.transaction() as connection:
-        return _forget(connection, _ids(connection.execute(sql, [stored_name(user)])), unquote)
+        ids, prompts = (
+            _ids(
+                connection.execute(
+                    f"select id from {table} where end_user = %s and end_user <> ''", [stored_name(user)]
+                )
+            )
+            for table in ("conversations", "prompts")
+        )
+        _remember(connection, prompts)
+        return _forget(connection, ids, unquote, prompts)
 
 
 def forget_old(store: Store, days: float, unquote: Unquote) -> Forgotten:

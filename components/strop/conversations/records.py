@@ -26,6 +26,8 @@ class Prompt:
     agent: str = ""
     conversation: int | None = None
     """The stored conversation that it is a turn of, and is deleted with."""
+    user: str = ""
+    """The end user that it is deleted with, if it has no conversation. Nobody else shares it."""
 
     @classmethod
     def of(
@@ -52,7 +54,7 @@ class Prompt:
 
     def id(self, goal_id: int) -> int:
         owner = () if self.conversation is None else (self.conversation,)
-        return key(goal_id, self.agent, self.text, *owner)
+        return key(goal_id, self.agent, self.text, *owner, *(("user", self.user) if self.user else ()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +94,7 @@ class Record:
 def stored_prompt(row: Mapping[str, Any]) -> Prompt:
     """From a row of `prompts`. Saving it again finds that row."""
     messages = row["messages"] and tuple(row["messages"])
-    return Prompt(row["text"], messages, agent=row["agent"], conversation=row["conversation_id"])
+    return Prompt(row["text"], messages, None, row["agent"], row["conversation_id"], row["end_user"])
 
 
 def kept(given: Mapping[str, Any]) -> Message:

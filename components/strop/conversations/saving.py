@@ -13,7 +13,7 @@ from strop.store import Connection, Store, insert_rows
 MAX_TEXT = 1_000_000
 PROMPTS = (
     "id int8, goal_id int8, text text, messages jsonb, agent text, "
-    "conversation_id int8, question int8, group_id int8, split text"
+    "conversation_id int8, end_user text, question int8, group_id int8, split text"
 )
 OUTPUTS = "id int8, prompt_id int8, text text, source text"
 
@@ -36,7 +36,7 @@ def save(
             settle(connection)
             return saved
     saved = Saved(set_aside={i: reason for i, record in enumerate(records) if (reason := unfit(record))})
-    saved.set_aside |= _deleted(connection, records)
+    saved.set_aside |= _deleted(connection, records) | _forgotten(connection, store.goal_id, records)
     fit = [i for i in range(len(records)) if i not in saved.set_aside]
     batch = _Batch(store.goal_id, votes or Votes())
     placed = place_prompts(connection, store.goal_id, [records[i].prompt for i in fit])
@@ -60,6 +60,15 @@ def _deleted(connection: Connection, records: Sequence[Record]) -> dict[int, str
     sql = "select id from conversations where id = any(%s) order by id for key share"
     gone = wanted - {row["id"] for row in connection.execute(sql, [list(wanted)], prepare=False)}
     return {i: "its conversation was deleted" for i, r in enumerate(records) if r.prompt.conversation in gone}
+
+
+def _forgotten(connection: Connection, goal_id: int, records: Sequence[Record]) -> dict[int, str]:
+    """Records whose prompt was deleted with its end user."""
+    if not (ids := {i: record.prompt.id(goal_id) for i, record in enumerate(records) if record.prompt.user}):
+        return {}
+    sql = "select key from forgotten where key = any(%b::int8[])"
+    gone = {row["key"] for row in connection.execute(sql, [list(ids.values())], prepare=False)}
+    return {i: "its user was deleted" for i, own in ids.items() if own in gone}
 
 
 def unfit(record: Record) -> str | None:
@@ -100,6 +109,7 @@ class _Batch:
             prompt.messages,
             prompt.agent,
             prompt.conversation,
+            prompt.user,
             *placement,
         )
         if record.checks:

@@ -55,7 +55,7 @@ def from_format_1(store: Store, connection: Connection) -> None:
 
 
 def _file_responses(store: Store, connection: Connection) -> None:
-    sql = """select r.*, p.text, p.messages, p.agent, p.conversation_id, o.text as answer, o.source
+    sql = """select r.*, p.text, p.messages, p.agent, p.conversation_id, p.end_user, o.text as answer, o.source
              from old_responses r join outputs o on o.id = output_id join prompts p on p.id = prompt_id
              where r.goal_id = %s order by r.created_at, length(p.text), r.id"""
     for rows in _batches(connection, sql, store.goal_id):

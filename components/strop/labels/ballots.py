@@ -22,7 +22,7 @@ from strop.store import Connection, Row, Store, lock
 
 Vote = Literal["a", "b", "tie", "good", "bad", "skip"]
 SOURCE = "review"
-BALLOTS = """select r.*, p.text, p.messages, p.agent, p.conversation_id, a.text as a, b.text as b
+BALLOTS = """select r.*, p.text, p.messages, p.agent, p.conversation_id, p.end_user, a.text as a, b.text as b
              from ballots r left join outputs a on a.id = output_a left join outputs b on b.id = output_b
              left join prompts p on p.id = a.prompt_id where r.goal_id = %(goal)s and rater = %(rater)s"""
 

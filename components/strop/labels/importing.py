@@ -22,6 +22,7 @@ from strop.conversations import (
     save_conversations,
     scan_entries,
     settle,
+    stored_name,
     unfit,
 )
 from strop.labels.holdings import Summary, is_logged, nothing_in, usable
@@ -155,7 +156,8 @@ class _Import:
                     survey()
                 logged.append(self._conversation(entry))
             elif self._fit(entry.place, records := entry.records()):
-                for record in records:
+                user = "" if id(entry) in kept_apart else stored_name(entry.user)
+                for record in _of_user(records, user):
                     marked = any(o.score is not None or o.thumb is not None for o in record.outputs)
                     (voted if record.preferred or marked else unlabelled).append(record)
             else:
@@ -167,8 +169,8 @@ class _Import:
         self._save_conversations(logged)
 
     def _stored_as_prompts(self, entries: Sequence[Entry]) -> set[int]:
-        """A table's rows were all stored as prompts once. Read as conversations, those would count twice."""
-        rated = [e for e in entries if e.answers and e.ratings and is_logged(e)]
+        """A table's rows were all stored as prompts once. Read as a user's own, those would count twice."""
+        rated = [e for e in entries if e.answers and (e.ratings if is_logged(e) else e.user)]
         records = [entry.records()[0] for entry in rated]
         ids = [record.outputs[0].id(record.prompt.id(self.store.goal_id)) for record in records]
         stored = imports.plain_outputs(self.connection, ids)
@@ -246,6 +248,12 @@ class _Import:
                 opinion = replace(opinion, kind="score", outcome=min(max(share, 0), 1))
             found.append(opinion)
         return tuple(found)
+
+
+def _of_user(records: list[Record], user: str) -> list[Record]:
+    return (
+        [replace(record, prompt=replace(record.prompt, user=user)) for record in records] if user else records
+    )
 
 
 def _size(entry: Entry) -> int:

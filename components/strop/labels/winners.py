@@ -28,7 +28,8 @@ def preferred_outputs(store: Store) -> list[Winner]:
     ranked = tallies[tallies["share"] > 0.5].sort_values(["share", "count", "first"], ascending=False)
     best = ranked.drop_duplicates("prompt_id")
     rows = store.query(
-        """select p.text as prompt, p.messages, p.agent, p.conversation_id, p.split, o.text, r.text as review
+        """select p.text as prompt, p.messages, p.agent, p.conversation_id, p.end_user, p.split,
+                  o.text, r.text as review
            from unnest(%s::bigint[]) with ordinality as wanted (id, place) join outputs o using (id)
            join prompts p on p.id = o.prompt_id left join reviews r on r.output_id = o.id order by place""",
         [best["first"].tolist()],

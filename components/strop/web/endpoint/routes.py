@@ -121,7 +121,7 @@ async def metrics(service: Running) -> Response:
 async def _forgotten(service: Service, what: str, **which: Any) -> Response:
     """207 says that some of the caller's words may be left."""
     forgotten = await service.stored(partial(forget, service.store, **which))
-    if not forgotten.conversations:
+    if not (forgotten.conversations or forgotten.prompts):
         raise Refusal(404, f"There is no stored {what}.")
     if forgotten.unsure:
         return JSONResponse(vars(forgotten) | {"message": doubt(forgotten)}, 207)
