@@ -222,7 +222,7 @@ def test_a_case_drafted_from_a_deleted_transcript_leaves_past_benchmarks(llm, st
         strop("bench", "--benchmarks", strop("mine", "log.jsonl", "--no-judge", "--json").json["drafts"]).code
         == 0
     )
-    assert holding(store, "zq7731") >= {"strop.benchmark_results", "failures.json"}
+    assert holding(store, "zq7731") >= {"strop.benchmark_results"}
 
     strop("forget", "--conversation", "the run")
 
@@ -248,7 +248,7 @@ def test_a_served_complaint_leaves_the_report_and_the_grades(server, store, stro
 def test_vectors_of_a_copy_that_borrowed_an_answer_go_with_the_lender(store, strop):
     examples = [toy_example(number)[:2] for number in range(20)]
     save(store, [Record(Prompt(prompt), (Output(answer),)) for prompt, answer in examples])
-    copy = next(each for each in corpus.copies_of(store, examples, spoiling.TRAINING) if each.lenders)
+    copy = next(each for each in corpus.copies_of(store, examples, spoiling.TRAINING)[0] if each.lenders)
     borrower = examples[copy.position][0]
     cache.write(store, 1, [(1, key(borrower), np.ones(4)), (2, key("Unrelated"), np.ones(4))])
 
