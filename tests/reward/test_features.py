@@ -128,7 +128,7 @@ def test_one_bad_vector_is_named_and_the_other_31_are_kept(store, server, fault)
         features(server).vectors(examples, store)
     server.spoil, server.seen = lambda texts, vectors: vectors, []
     features(server).vectors(examples, store)
-    assert [text for text in server.seen if len(text) < 4] == ["o7"]
+    assert [text for text in server.seen if text.startswith("o")] == ["o7"]
 
 
 def test_a_reader_too_wide_for_the_cache_is_refused_before_it_loads(tmp_path):
