@@ -49,6 +49,9 @@ def new_network(corpus: Corpus, labels: Labels, settings: TrainSettings) -> MRQ:
     sample = rows[:: max(1, len(rows) // STANDARDISE_ROWS)]
     network.prompt_input.fit(_tensor(vectors.prompt[sample]), prompt_widths, weights)
     network.output_input.fit(_tensor(vectors.output[sample]), output_widths, weights)
+    # A feature that never varies, as those of passages do where there are none, would keep its random weights.
+    varies = np.ptp(vectors.output[sample][:, encoded], axis=0) > 0
+    network.output_encoder.weight.data *= _tensor(varies)
     return network
 
 
