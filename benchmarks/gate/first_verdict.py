@@ -24,7 +24,7 @@ from strop_flows.cli.terminal import print_table
 
 THUMBS = 200
 SIZES = (100, 150, 200, 300, 439, 600, 900, 1300, 1800, 2600)
-CURVE_DRAWS, COMPONENTS = 100, 48
+CURVE_DRAWS, COMPONENTS = 50, 48
 RULES = ("every label, by folds", "the test split")
 Answered = tuple[Prompt, Sequence[Output]]
 

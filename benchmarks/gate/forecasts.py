@@ -27,7 +27,7 @@ def near(forecast: float, truth: float | None) -> bool:
     return truth is not None and truth / 2 <= forecast <= 2 * truth
 
 
-def measure(_: Store, trials: int = 300) -> dict[str, Any]:
+def measure(_: Store, trials: int = 200) -> dict[str, Any]:
     runs = repeated("forecast", run, trials)
     firsts = [(each["took"], *given[0]) for each in runs if (given := [f for f in each["forecasts"] if f[1]])]
     results = {

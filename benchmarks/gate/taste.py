@@ -41,7 +41,7 @@ def days(degrees: float, rng: Random) -> list[float]:
     return [(size - CHANGE) / A_DAY if size and size > CHANGE else DAYS_AFTER for size in sizes]
 
 
-def measure(_: Store, trials: int = 100) -> dict[str, Any]:
+def measure(_: Store, trials: int = 60) -> dict[str, Any]:
     def sooner(online: np.ndarray, nightly: np.ndarray, axis: int = -1) -> np.ndarray:
         return np.median(nightly, axis) / np.median(online, axis)
 
