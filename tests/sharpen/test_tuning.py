@@ -4,6 +4,8 @@ import pytest
 
 from strop.conversations.records import Output, Prompt, Record
 from strop.conversations.saving import save
+from strop.errors import InputError
+from strop.labels import preferred_outputs
 from strop.release import assets, texts, tracking
 from strop.scoring.checks import parse_checks
 from strop.settings.chat import LOCAL_MODEL
@@ -174,6 +176,16 @@ def test_examples_from_training_winners_become_a_text_that_faces_the_gate(llm, s
     assert (text.count("by the model"), text.count("by a person")) == (2, 2)
     shown = {line.removeprefix("Task: ") for line in text.splitlines() if line.startswith("Task: ")}
     assert shown <= {task.prompt.text for task in stored_tasks(store, "train")}
+
+
+def test_examples_never_quote_a_caller(llm, store, strop, tmp_path):
+    rows = [f"Where is order {n} of Ann?,At 4 Mill Lane.,up,ann-{n}" for n in range(20)]
+    (tmp_path / "log.csv").write_text("\n".join(["prompt,output,thumb,user_id", *rows]))
+    strop("import", tmp_path / "log.csv")
+    assert any(winner.split == "train" for winner in preferred_outputs(store))
+    store = add_prompts(store)
+    with pytest.raises(InputError, match="never quoted"):
+        fewshot.tune_prompt(store, Models.of(store), "")
 
 
 def test_what_a_clusters_worker_generates_is_replayed_by_the_evaluation(llm, store):

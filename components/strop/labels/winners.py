@@ -16,6 +16,8 @@ class Winner:
     text: str
     origin: str
     review: str
+    callers: bool
+    """Whether the prompt is something that a caller said, and not a row of the owner's."""
 
 
 def preferred_outputs(store: Store) -> list[Winner]:
@@ -29,7 +31,8 @@ def preferred_outputs(store: Store) -> list[Winner]:
     best = ranked.drop_duplicates("prompt_id")
     rows = store.query(
         """select p.text as prompt, p.messages, p.agent, p.conversation_id, p.end_user, p.split,
-                  o.text, r.text as review
+                  o.text, r.text as review,
+                  p.conversation_id is not null or p.logged or coalesce(p.end_user, '') <> '' as callers
            from unnest(%s::bigint[]) with ordinality as wanted (id, place) join outputs o using (id)
            join prompts p on p.id = o.prompt_id left join reviews r on r.output_id = o.id order by place""",
         [best["first"].tolist()],
@@ -41,6 +44,7 @@ def preferred_outputs(store: Store) -> list[Winner]:
             row["text"],
             tally.origin,
             row["review"] or f"Preferred in {tally.share:.0%} of {tally.count} labels by {tally.origin}.",
+            row["callers"],
         )
         for row, tally in zip(rows, best.itertuples(), strict=True)
     ]

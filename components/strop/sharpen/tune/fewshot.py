@@ -68,7 +68,10 @@ def _answering(models: Models, system: str) -> Side[Task, Sharpening]:
 
 
 def _demonstrations(store: Store, models: Models, kind: Kind) -> list[Any]:
-    """The LLM's own answers where they are as good as a prompt's winner, and winners for the rest."""
+    """The LLM's own answers where they are as good as a prompt's winner, and winners for the rest.
+
+    The text is served to everyone, so it quotes no caller.
+    """
     import dspy
 
     from strop.llm import dspy_lm
@@ -76,11 +79,12 @@ def _demonstrations(store: Store, models: Models, kind: Kind) -> list[Any]:
     best = [
         w
         for w in preferred_outputs(store)
-        if w.split == "train" and len(w.prompt.text + w.text) <= LONGEST_EXAMPLE
+        if w.split == "train" and not w.callers and len(w.prompt.text + w.text) <= LONGEST_EXAMPLE
     ]
     if not best:
         raise InputError(
-            "There are no preferred outputs to learn from. Run `strop import` or `strop bootstrap`."
+            "There are no preferred outputs to learn from. Callers' conversations are never quoted, so give examples "
+            "of your own: `strop import FILE` or `strop bootstrap FILE`."
         )
     tasks = {w.prompt.text: Task(w.prompt) for w in best}
     tasks |= {task.text: task for task in stored_tasks(store, "train", checkable=True)}
