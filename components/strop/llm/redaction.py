@@ -57,6 +57,10 @@ PATTERNS = [
         ("password is", r"(password is:? +[\"']?)(?=\S{0,100}[\d_!@#$%^&*]\S|\S{0,100}\d)[^\s\"']{6,}", re.I),
     ]
 ]
+# The 15 or 16 digits of a payment card, as the large issuers begin them, and not part of a longer number or name.
+CARD = re.compile(
+    r"(?<![\w.-])(?:3[47]\d\d[ -]?\d{6}[ -]?\d{5}|(?:[46]\d|5[1-5]|2[2-7])\d\d(?:[ -]?\d{4}){3})(?![.-]?\w)"
+)
 
 
 def redact(text: str) -> str:
@@ -67,7 +71,7 @@ def redact(text: str) -> str:
             text = pattern.sub(rf"\1{MARK}", text)
     for secret in sorted(filter(None, found), key=len, reverse=True):
         text = text.replace(secret, MARK)
-    return text
+    return CARD.sub(lambda number: MARK if _passes_luhn(number[0]) else number[0], text)
 
 
 def redact_values(value: Any) -> Any:
@@ -80,6 +84,11 @@ def redact_values(value: Any) -> Any:
     if isinstance(value, list):
         return [redact_values(inner) for inner in value]
     return redact(value) if isinstance(value, str) else value
+
+
+def _passes_luhn(number: str) -> bool:
+    digits = map(int, filter(str.isdigit, reversed(number)))
+    return sum(sum(divmod(digit * (1 + place % 2), 10)) for place, digit in enumerate(digits)) % 10 == 0
 
 
 @cache
