@@ -157,8 +157,10 @@ def test_tool_calls_are_chosen_by_agreement_and_must_fit_their_tool(under, llm, 
 def test_responses_and_messages_are_sharpened_in_their_own_protocols(under, llm):
     server = under("own")
     responses = [Raw(json.dumps(said(text, f"resp_{text}"))) for text in ("poor", "good")]
+    llm.pages = dict(zip(("/v1/responses/resp_poor", "/v1/responses/resp_good"), responses, strict=True))
     response = ask(server, llm, *responses, path="/v1/responses", input="Hello")
     assert (response["id"].partition("-")[0], response["strop"]["sharpening"]) == ("resp_good", "improved")
+    assert list(llm.pages) == ["/v1/responses/resp_good"]
 
     blocks = [[{"type": "text", "text": text}] for text in ("poor", "good")]
     messages = [Raw(json.dumps({"type": "message", "content": b, "stop_reason": "end_turn"})) for b in blocks]

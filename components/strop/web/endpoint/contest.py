@@ -6,14 +6,17 @@ import secrets
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import wait
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+from urllib.parse import quote
 
 from strop.conversations import Output
 from strop.errors import ServiceError, StropError
 from strop.llm import (
     OLLAMA,
     OPENAI,
+    RESPONSES,
     Cancelled,
     Dialect,
     Json,
@@ -36,6 +39,7 @@ log = logging.getLogger(__name__)
 Mark = Literal["off", "declined", "skipped", "kept", "improved", "failed", "timed_out"]
 PLAIN = "plain"
 POLL_SECONDS = 0.1
+DELETE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class Held:
     reply: Reply | None
     """None if it is an error, or cannot be read."""
     filtered: bool = False
+    copy: str = ""
+    """The id under which the server may have kept it."""
 
     def released(self) -> Answered:
         return replace(self.answered, parts=each([self.content]))
@@ -76,23 +82,39 @@ class Contest:
     async def run(self) -> tuple[Answered, Outcome]:
         """The plain answer comes first, so there is always one to fall back on and the server has read the prompt."""
         plain = await self._held(self.asked)
+        sent, outcome = await self._decided(plain)
+        await self._delete_copies({held.copy for held in (plain, *self.samples.values())} - {sent.copy, ""})
+        return sent.released(), outcome
+
+    async def _delete_copies(self, ids: set[str]) -> None:
+        """The caller never learns the losers' ids, and so could not delete them."""
+        with suppress(Refusal, TimeoutError):
+            async with asyncio.timeout(DELETE_SECONDS):
+                for kept in ids:
+                    asked = Asked(
+                        "DELETE", f"{RESPONSES.path}/{quote(kept, safe='')}", self.asked.headers, b""
+                    )
+                    async with self.service.upstream.passed_on(asked):
+                        pass
+
+    async def _decided(self, plain: Held) -> tuple[Held, Outcome]:
         if not plain.reply or plain.filtered:
-            return plain.released(), Outcome("skipped", "its answer was refused, or could not be read")
+            return plain, Outcome("skipped", "its answer was refused, or could not be read")
         try:
             async with asyncio.timeout(self.service.store.settings.serve.sharpen_seconds):
                 result = await self._sharpened(plain.reply)
         except TimeoutError:
-            return plain.released(), Outcome("timed_out")
+            return plain, Outcome("timed_out")
         except Exception as error:
             log.warning("Sharpening failed: %s", error, exc_info=not isinstance(error, StropError))
-            return plain.released(), Outcome("failed")
+            return plain, Outcome("failed")
         if not result.improved:
-            return plain.released(), Outcome(result.trouble or "kept", "", result.tokens - plain.reply.tokens)
+            return plain, Outcome(result.trouble or "kept", "", result.tokens - plain.reply.tokens)
         sent = self.samples.get(result.chosen) if result.winner.source == "sample" else None
         counted = result.winner.tokens if sent else plain.reply.tokens
         rivals = (Output(plain.reply.transcript, PLAIN),) if plain.reply.transcript else ()
         outcome = Outcome("improved", "", result.tokens - counted, result.winner.source, rivals)
-        return (sent or self._saying(plain, result.output)).released(), outcome
+        return sent or self._saying(plain, result.output), outcome
 
     async def _sharpened(self, plain: Reply) -> Sharpening:
         settings, loop, task = self.service.store.settings, asyncio.get_running_loop(), self.task
@@ -137,12 +159,14 @@ class Contest:
         async with self.service.upstream.answer(self.dialect, asked, body or self.body) as answered:
             content = b"".join([part async for part in answered.parts])
         reading = Reading(self.dialect, answered.streamed)
-        reading.add(content)
+        pieces = [piece for _, piece in reading.add(content) if piece]
         if answered.status != 200 or not reading.understood:
             return Held(answered, content, None)
         reply = reading.answer.reply(len(self.task.text))
         reply = replace(reply, text=without_reasoning(reply.text), seconds=time.monotonic() - started)
-        return Held(answered, content, reply, reading.answer.finish == "content_filter")
+        kept = self.dialect is RESPONSES and self.body.get("store") is not False
+        copy = str((pieces[0].get("response") or pieces[0]).get("id") or "") if kept else ""
+        return Held(answered, content, reply, reading.answer.finish == "content_filter", copy)
 
     def _saying(self, plain: Held, text: str) -> Held:
         """The plain reply with a rewrite for its text, all in the first piece that holds any."""
