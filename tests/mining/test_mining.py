@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from strop.behaviour.cases import load_cases
-from strop.mining import archive
+from strop.mining import archive, miner
 from strop_flows.orchestration import orchestrated
 from tests.mining.chats import BROKEN, FINE, agent, call, user, write_chats
 
@@ -54,6 +54,18 @@ def test_hermes_is_read_twice_without_doubles_changes_or_rewound_rows(strop, sto
     assert [turn.text for turn in one.turns] == ["List it", "", "Listed."]
     assert [(c.name, c.arguments, c.exit_code) for c in one.calls] == [("terminal", {"command": "ls"}, 2)]
     assert (hermes / "state.db").read_bytes() == before
+
+
+def test_the_owners_agents_are_mined_with_an_applications_traffic_only_once_named(
+    strop, store, hermes, monkeypatch
+):
+    monkeypatch.setattr(miner, "USUAL_PLACES", [hermes / "state.db"])
+    assert strop("mine", "--goal", "agents", "--json").json["transcripts"] == 2
+    Path("log.jsonl").write_text(json.dumps({"messages": [user("Is it dry?"), agent("Yes.")]}))
+    strop("import", "log.jsonl")
+    assert strop("mine", "--json").json["transcripts"] == 0
+    strop("mine", hermes)
+    assert strop("mine", "--json").json["transcripts"] == 2
 
 
 def test_a_conversation_that_grows_or_logs_an_error_replaces_itself(strop, store, hermes):

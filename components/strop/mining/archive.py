@@ -66,6 +66,12 @@ def import_paths(store: Store, paths: Sequence[Path]) -> Archived:
     return imported
 
 
+def has_read(store: Store, path: Path) -> bool:
+    """Whether this goal has mined this file, or any in this folder."""
+    ids = [key(store.goal_id, file) for file in transcripts.files_in(path)]
+    return bool(store.query("select 1 from transcript_files where id = any(%s) limit 1", [ids]))
+
+
 def stored(store: Store, files: Sequence[int] | None = None) -> list[Stored]:
     """The transcripts of these files, or of the whole goal, each once."""
     rows = store.query(

@@ -112,7 +112,7 @@ def _merged(store: Store, clusters: Sequence[Cluster]) -> list[Cluster]:
     from strop.reward import Embedder
 
     named = [each for each in clusters if each.root_cause != NO_REASON]
-    if len(named) < 2:
+    if len(named) < 2 or all(map(_established, named)):
         return list(clusters)
     vectors = (
         Embedder(store.settings.features.embedding).embed([each.root_cause for each in named]).astype(float)

@@ -60,7 +60,11 @@ def mine(
     settings = store.settings.mining
     outcomes = read_outcomes(outcomes_file) if outcomes_file else {}
     named = paths or settings.paths
+    conversations = 0 if paths else count_conversations(store)
     places = [Path(path).expanduser().resolve() for path in named or USUAL_PLACES * usual]
+    if conversations and not named:
+        # The owner's own agents are not the application whose traffic this goal holds.
+        places = [place for place in places if place.exists() and archive.has_read(store, place)]
     imported = archive.import_paths(store, [place for place in places if named or place.exists()])
     stored = agents.with_idleness(archive.stored(store, imported.files))
     learned = learn(store, stored, outcomes) if outcomes_file else None
@@ -76,7 +80,6 @@ def mine(
     )
     failures = sorted(filter(None, found.values()), key=lambda failure: -failure.score)
     clusters = cluster(failures)
-    conversations = 0 if paths else count_conversations(store)
     heard = causes.by_cause(store, complaints.find(store)) if conversations else []
     everything = sorted([*heard, *clusters], key=lambda each: -len(each.failures))
     pairs = [record for each in stored for record in corrected_pairs(each.transcript)]
