@@ -81,7 +81,8 @@ def test_variants_of_a_few_cases_are_too_little_evidence():
     assert verdict(cases, lambda case: (1.0, 0.0)).outcome == "inconclusive"
 
 
-def test_errors_are_left_out_and_too_many_leave_it_unsettled():
+def test_errors_are_left_out_and_too_many_leave_it_unsettled(caplog):
     found = verdict(suite(2, 40), lambda c: (1.0 if c.category == "c0" else None, 0.0))
     assert (found.outcome, found.candidate.mean) == ("inconclusive", 1.0)
     assert "few unscored" in found.reason
+    assert "examples were set aside: " in caplog.text

@@ -18,6 +18,7 @@ from .assets import REWARD as REWARD
 from .assets import Files as Files
 from .assets import Version as Version
 from .assets import champions as champions
+from .comparison import FEW_UNSCORED as FEW_UNSCORED
 from .comparison import GIVE_UP_AFTER as GIVE_UP_AFTER
 from .comparison import MAX_UNSCORED as MAX_UNSCORED
 from .comparison import Comparison as Comparison

@@ -1,5 +1,6 @@
 """The one comparison: two versions answer the same examples under one scorer, until the result is settled."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -9,10 +10,10 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from strop.conversations import Output, Prompt
+from strop.conversations import Output, Prompt, clipped
 from strop.errors import ServiceError, StropError
 from strop.labels import offers
-from strop.llm import concurrently
+from strop.llm import concurrently, redact
 from strop.progress import progress
 from strop.release import sequential, slices
 from strop.release.changed import Changed, Shown, totals
@@ -21,9 +22,11 @@ from strop.release.verdict import MIN_GROUPS, Constraint, Evidence
 from strop.scoring import Answer, Identity, Question, Score, Scorer, grade, verified
 from strop.store import Store, key
 
+log = logging.getLogger(__name__)
 Q = TypeVar("Q", bound=Question)
 A = TypeVar("A", bound=Answer)
 MAX_UNSCORED = 0.1
+FEW_UNSCORED = "few unscored"
 GIVE_UP_AFTER = 8
 SELECTED_BY = "selected by"
 """The note that names the scorers which chose a version, and those which taught them."""
@@ -139,8 +142,10 @@ class Comparison(Generic[Q, A]):
             played, reasons = self.play([turn for turn in stage if turn[0].category not in cleared])
             seen, unscored = seen + played, unscored + reasons
         total = len(seen) + len(unscored)
+        for reason, count in Counter(unscored).most_common(1):
+            log.warning("%d of %d examples were set aside: %s", count, total, clipped(redact(reason), 300))
         few = len(unscored) <= MAX_UNSCORED * total or None
-        constraints = [Constraint("few unscored", few, f"{len(unscored)} of {total} examples were set aside")]
+        constraints = [Constraint(FEW_UNSCORED, few, f"{len(unscored)} of {total} examples were set aside")]
         if any(example.category for example in examples):
             constraints.append(slices.none_worse([pair.change for pair in seen], strict))
         notes: dict[str, Any] = {"runs": 2 * total, "runs_planned": 2 * len(turns), "errors": len(unscored)}

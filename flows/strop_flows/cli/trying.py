@@ -9,7 +9,7 @@ from rich.table import Table
 
 from strop.conversations import clipped
 from strop.evolve import BUILT_IN, Plan, Result, Tried, candidates, try_changes
-from strop.release import Verdict, changed
+from strop.release import FEW_UNSCORED, Verdict, changed
 from strop_flows.cli.terminal import (
     DEFAULTS,
     Flag,
@@ -166,6 +166,8 @@ def _print_next_step(tried: Tried, plan: Plan, compare: str) -> None:
         console.print("There is no proposal, since that needs a new text that beats the one being served.")
     elif best.passed:
         console.print("strop serves only a new system prompt, so make this change in your application.")
+    elif best.evidence and any(c.name == FEW_UNSCORED and not c.passed for c in best.evidence.constraints):
+        print_next("mend what set those requests aside, since no change can pass with so many left out")
     elif best.verdict == "inconclusive" and (verdict := best.evidence):
         if verdict.lead.low > -plan.margin or verdict.more_needed:
             console.print(verdict.advice)
