@@ -57,7 +57,7 @@ def test_a_rejected_proposal_cannot_be_approved(store, strop):
 
 
 @pytest.mark.parametrize(
-    ("killed_in", "champions"), [("ledger.record", {}), ("decisions.reconcile", {"policy": 1})]
+    ("killed_in", "champions"), [("ledger.record", {}), ("decisions.FOLLOWERS[0]", {"policy": 1})]
 )
 def test_a_kill_during_promotion_leaves_all_or_nothing(store, strop, killed_in, champions):
     proposal = propose(store, POLICY, {"f": b"one"}).proposal
@@ -67,6 +67,7 @@ from strop.release import decisions
 from strop.release import ledger
 from strop.settings import load_settings
 from strop.store import open_store
+decisions.FOLLOWERS = list(decisions.FOLLOWERS)
 {killed_in} = lambda *_: os.kill(os.getpid(), 9)
 decisions.approve(open_store(load_settings()), {proposal})"""
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
