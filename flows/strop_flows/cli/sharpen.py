@@ -136,9 +136,11 @@ def sharpened(
     models = Models.of(store)
     with traced(store, "sharpen"):
         results = list(progress(sharpen_all(models, tasks), "Sharpening", len(tasks)))
+    if not explain:
+        return results, [[] for _ in results]
     doubt = models.reward.features.least_supported if models.reward else least_supported
     return results, [
-        [doubt(task.prompt.text, candidate.text) for candidate in result.candidates if explain]
+        [doubt(task.prompt.text, candidate.text) for candidate in result.candidates]
         for task, result in zip(tasks, results, strict=True)
     ]
 
