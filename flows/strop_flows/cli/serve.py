@@ -1,5 +1,7 @@
 """The command that runs the endpoint."""
 
+from urllib.parse import urlsplit
+
 from strop.release import assets, texts
 from strop.settings import load_settings
 from strop.web import credentials
@@ -32,7 +34,8 @@ def serve(
         settings = store.settings
         with listen(settings.serve) as listener, errands.taken(store):
             server = create_server(store)
-            llm = settings.chat.kind if settings.chat.address else f"{settings.chat.model} in this process"
+            llm = urlsplit(settings.chat.address).netloc.rpartition("@")[2]
+            llm = llm or f"{settings.chat.model} in this process"
             console.print(f"Base URL for applications: {settings.serve.url}/v1 (LLM: {llm})")
             console.print(f"Review pages: {settings.serve.url}")
             console.print("`strop serve --token` prints the API key, and `--password` the pages' password.")
