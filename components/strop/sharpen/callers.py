@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from strop.conversations import Prompt
@@ -127,8 +128,14 @@ def stored_checks(store: Store, task: CallerTask) -> tuple[Check, ...]:
 def _fits(text: str, schema: Mapping[str, Any]) -> bool:
     """A schema that the server took and strop cannot read demands only JSON."""
     with suppress(ValueError, InputError):
-        return Check(type="json_schema", value=schema).passes(text)
+        return _schema_check(json.dumps(schema)).passes(text)
     return JSON.passes(text)
+
+
+# An application sends the same few schemas, and checking one costs far more than checking an answer by it.
+@lru_cache(maxsize=256)
+def _schema_check(schema: str) -> Check:
+    return Check(type="json_schema", value=json.loads(schema))
 
 
 def _name(choice: Any) -> str | None:
