@@ -70,8 +70,8 @@ def run(sweep_prompts: int, tune_templates: bool) -> dict[str, Any]:
         }
         few = replace(exam, tasks=exam.tasks[:sweep_prompts])
         swept = _sweep(store, few, tuned.policy) if sweep_prompts else None
+        standings = [standing(exam, name, *played, one.truth) for name, played in rows.items()]
 
-    standings = [standing(exam, name, truth, tokens, one.truth) for name, (truth, tokens) in rows.items()]
     console.print("Test prompts")
     print_table(HEADERS, [found.cells() for found in standings])
     leads = {name: difference(policy.truth, truth) for name, (truth, _) in rows.items() if name != "policy"}
