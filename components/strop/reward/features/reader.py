@@ -17,7 +17,7 @@ from strop.store import Store
 if TYPE_CHECKING:
     from strop.reward.features.states import StateReader
 
-WEIGHT = 1.5
+WEIGHT = 4
 CHUNK = 128
 
 

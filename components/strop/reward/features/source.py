@@ -30,6 +30,14 @@ class Vectors(NamedTuple):
     output: np.ndarray
     blocks: tuple[Block, ...]
 
+    def weights(self, rows: np.ndarray) -> list[float]:
+        """A block that is empty in most of these rows weighs less, or its few full rows would drown the rest."""
+        edges = np.cumsum([block.output_columns for block in self.blocks])[:-1]
+        filled = [part.any(1).mean() for part in np.split(self.output[rows], edges, axis=1)]
+        return [
+            block.weight * float(share or 1) ** 0.5 for block, share in zip(self.blocks, filled, strict=True)
+        ]
+
     def without_first(self) -> "Vectors":
         """Without the first block, which is the reader's where there is one."""
         first, *rest = self.blocks

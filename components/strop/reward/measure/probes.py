@@ -14,7 +14,9 @@ from strop.store import Store
 PROBED_ORIGINALS = 60
 FLOOR = 0.9
 LOWER_FLOORS = {
+    "padded": 0.75,
     "swapped": 0.75,
+    "appended": 0.5,
     "cut": 0.75,
     "foreign sentence": 0.5,
     "changed fact": 0.5,

@@ -17,6 +17,8 @@ from strop.store import Store, key
 
 SPOILED = "spoiled"
 SPOILED_ORIGINALS = 150
+# Some copies are hard to tell from their originals. At full weight those cost several points on real labels.
+SPOILED_WEIGHT = 0.25
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ def spoiled(
     made, copies = copies_of(store, originals, spoiling.TRAINING)
     ids = [key("spoiled", *copy) for copy in copies]
     # These few stand for all the labels, so their weight keeps up with the number of those.
-    weight = max(1, len(labels) / max(len(made), 1) / 4)
+    weight = SPOILED_WEIGHT * max(1, len(labels) / max(len(made), 1) / 4)
     pairs = chosen.iloc[[copy.position for copy in made]]
     pairs = pairs.assign(second=np.array(ids, dtype=np.int64), target=1.0, weight=weight, origin=SPOILED)
     return pairs, dict(zip(ids, copies, strict=True))

@@ -31,7 +31,7 @@ class Line:
 def standardiser(corpus: Corpus, labels: Labels) -> Standardise:
     rows, blocks = np.setdiff1d(corpus.rows(labels), [-1]), corpus.vectors.blocks
     found = Standardise(corpus.vectors.output.shape[1])
-    sizes, weights = [b.output_columns for b in blocks], [b.weight for b in blocks]
+    sizes, weights = [b.output_columns for b in blocks], corpus.vectors.weights(rows)
     found.fit(torch.tensor(corpus.vectors.output[rows]).float(), sizes, weights)
     return found
 

@@ -37,7 +37,7 @@ def new_network(corpus: Corpus, labels: Labels, settings: TrainSettings) -> MRQ:
     """Random weights, with inputs scaled to the outputs of these labels."""
     torch.manual_seed(settings.seed)
     vectors = corpus.vectors
-    prompt_widths, output_widths, weights, priors, linear = zip(*vectors.blocks, strict=True)
+    prompt_widths, output_widths, _, priors, linear = zip(*vectors.blocks, strict=True)
     encoded = np.concatenate([np.arange(n) < n - rest for n, rest in zip(output_widths, linear, strict=True)])
     network = MRQ(vectors.prompt.shape[1], len(encoded), settings.members, settings.width, int(encoded.sum()))
     network.encoded, network.prior = (
@@ -47,6 +47,7 @@ def new_network(corpus: Corpus, labels: Labels, settings: TrainSettings) -> MRQ:
     network.to(device())
     rows = np.setdiff1d(corpus.rows(labels), [-1])
     sample = rows[:: max(1, len(rows) // STANDARDISE_ROWS)]
+    weights = vectors.weights(sample)
     network.prompt_input.fit(_tensor(vectors.prompt[sample]), prompt_widths, weights)
     network.output_input.fit(_tensor(vectors.output[sample]), output_widths, weights)
     # A feature that never varies, as those of passages do where there are none, would keep its random weights.
