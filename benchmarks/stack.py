@@ -24,7 +24,7 @@ from tests.release.versions import propose
 from tests.reward.toy import toy_example, train_champion
 from tests.scripted_llm import ScriptedLLM
 
-STARTS, ROUNDS, IDLE_SECONDS = 3, 7, 15
+STARTS, ROUNDS, IDLE_SECONDS = 1, 5, 10
 
 
 def timed(settings: Settings, *command: str) -> tuple[float, Any]:
