@@ -33,9 +33,9 @@ def log(store: Store, callers: Iterable[traffic.Conversation]) -> None:
     stored, votes = [], []
     for caller in callers:
         for turn, exchange in enumerate(traffic.play(caller, traffic.assistant)):
-            messages, name = exchange.request["messages"], f"{caller.id}-{turn}"
-            response = Response(len(messages), name, model="scripted", options=caller.options)
-            stored.append(Conversation((*messages, exchange.message), (response,), name=caller.id))
+            messages, name = [*exchange.request["messages"], exchange.message], f"{caller.id}-{turn}"
+            response = Response(len(messages) - 1, name, model="scripted", options=caller.options)
+            stored.append(Conversation(tuple(messages), (response,), name=caller.id))
             votes += [Feedback(response_id=name, **exchange.feedback)] if exchange.feedback else []
     save_conversations(store, stored, source="served")
     for vote in votes:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from benchmarks.reward.folds import FOLDS, HUMAN, fold_of, labelled
 from benchmarks.workspace import cached_store, write_results
-from strop.labels.ballots import RANDOM_SHARE
+from strop.labels.queue import FLAGGED_SHARE
 from strop.labels.table import Labels
 from strop.release.statistics import difference, estimate
 from strop.reward.features import FeatureSet
@@ -73,7 +73,7 @@ def _replay(
     for budget in BUDGETS:
         rest, count = pool.drop(bought.index), budget - len(bought)
         if wanted and network:
-            drawn = round(count * RANDOM_SHARE)
+            drawn = round(count * (1 - FLAGGED_SHARE))
             first, second = (values(network, corpus.vectors, rows) for rows in corpus.rows(rest[drawn:]))
             rest = pd.concat([rest[:drawn], rest[drawn:].iloc[np.argsort(-wanted(first - second))]])
         bought = pd.concat([bought, rest[:count]])

@@ -63,11 +63,13 @@ def review(store: Store, rater: str, review_id: int) -> Review | None:
     """None if it was deleted, or is someone else's."""
     with store.transaction() as connection:
         row = _ballot(store, connection, rater, review_id)
-    if row and row["response_id"] is None:
+    if not row:
+        return None
+    if row["response_id"] is None:
         return Review(review_id, stored_prompt(row).chat(), row["a"], row["b"], row["vote"])
-    for response in logged(store, ids=[row["response_id"]]) if row else ():
+    for response in logged(store, ids=[row["response_id"]]):
         # The caller's own messages, which do not give away a trial's arm.
-        return Review(review_id, list(response.messages), response.output.text, None, row and row["vote"])
+        return Review(review_id, list(response.messages), response.output.text, None, row["vote"])
     return None
 
 

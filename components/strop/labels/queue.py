@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from strop.conversations import Logged, activity
 from strop.store import Connection, Store
@@ -80,7 +80,7 @@ def draw(store: Store, connection: Connection, rater: str, chance: random.Random
 
     def query(reason: Reason, sql: str, **values: object) -> Drawn | None:
         row = connection.execute(sql, mine | values, prepare=False).fetchone()
-        return Drawn(reason, **{"evidence": reason != "flagged"} | row) if row else None
+        return Drawn(reason, **dict[str, Any](evidence=reason != "flagged") | row) if row else None
 
     def pair() -> Drawn | None:
         return query("random", ANYWHERE, start=chance.randrange(-(2**63), 2**63), among=RECENT) or query(

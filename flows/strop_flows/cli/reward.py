@@ -192,7 +192,7 @@ def score(
         number = champions(store).get(REWARD.name) if version is None else version
         if number is None:
             raise no_model(store)
-        rows, scored = read_outputs(file, layout.parsed()), []
+        rows, scored = read_outputs(file, layout.parsed()), list[tuple[float, float]]()
         while examples := list(islice(rows, SCORING_ROWS)):
             if version is None and not scored and len(examples) <= errands.FEW_TEXTS:
                 scored += errands.run(store, scores_of, number, examples)

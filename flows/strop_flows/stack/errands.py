@@ -110,7 +110,8 @@ def _surroundings(store: Store) -> int:
 def _adapters(job: Callable[..., Any]) -> tuple[TypeAdapter[Any], TypeAdapter[Any]]:
     """For its arguments after the store, and for its result, each as a tuple."""
     _, *arguments, result = get_type_hints(job).values()
-    config, generic = ConfigDict(ser_json_inf_nan="constants"), tuple.__class_getitem__
+    config = ConfigDict(ser_json_inf_nan="constants")
+    generic: Callable[[Any], Any] = tuple.__class_getitem__
     return TypeAdapter(generic((*arguments,)), config=config), TypeAdapter(generic(result), config=config)
 
 

@@ -67,7 +67,7 @@ def up_and_down(
     with _chart(title, width) as chart:
         places, thickness = np.arange(len(steps)), min(0.7 * (width - LEFT - RIGHT) / len(steps), 28)
         tips = [f"{step}: {good} up, {bad} down" for step, good, bad in zip(steps, up, down, strict=True)]
-        for colour, heights in {"good": up, "bad": np.negative(down)}.items():
+        for colour, heights in {"good": np.array(up), "bad": -np.array(down)}.items():
             chart.axes.vlines(places, 0, heights, COLOURS[colour], linewidth=thickness, gid=colour)
             chart.tips[colour] = tips
         chart.axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
@@ -111,7 +111,7 @@ def scattered(
         for number in sorted(set(series)):
             own, name = np.equal(series, number), f"s{number}"
             chart.axes.plot(*places[own].T, "o", color=COLOURS[name], markersize=6, alpha=0.7, gid=name)
-            chart.tips[name] = [tips[i] for i in np.flatnonzero(own)]
+            chart.tips[name] = [tips[i] for i in np.flatnonzero(own).tolist()]
         chart.axes.set(xticks=[], yticks=[])
     return chart.svg
 

@@ -73,11 +73,13 @@ def show_list(visit: Visiting, asked: Annotated[Asked, Query()]) -> Response:
         version=(asset, int(number)) if asset else None,
         improved=asked.version == "improved",
         responses=[f.transcript for f in cause.failures] if cause else [asked.cause] if asked.cause else None,
-        since=asked.since and datetime.combine(asked.since, time()).astimezone(),
-        until=asked.until and datetime.combine(asked.until + timedelta(1), time()).astimezone(),
+        since=datetime.combine(asked.since, time()).astimezone() if asked.since else None,
+        until=datetime.combine(asked.until + timedelta(1), time()).astimezone() if asked.until else None,
     )
     scorer = trends.scorer_in_use(store)
-    found = search.find(store, wanted, scorer, LISTED + 1, asked.before and (asked.before, asked.last))
+    found = search.find(
+        store, wanted, scorer, LISTED + 1, (asked.before, asked.last) if asked.before else None
+    )
     return visit.page(
         "conversations",
         asked=asked,

@@ -130,7 +130,8 @@ def show_progress(visit: Visiting) -> Response:
 def _mean(rows: Sequence[Row]) -> Estimate | None:
     if not rows:
         return None
-    return estimate(*(np.concatenate([row[name] for row in rows]) for name in ("outcomes", "conversations")))
+    outcomes, groups = (np.concatenate([row[name] for row in rows]) for name in ("outcomes", "conversations"))
+    return estimate(outcomes, groups)
 
 
 def _thumbs(rows: Sequence[Row]) -> tuple[int, int]:
