@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable
+from typing import Any
 
 from benchmarks import traffic
 from benchmarks.workspace import CACHE, cached_store, write_results
@@ -33,7 +34,8 @@ def log(store: Store, callers: Iterable[traffic.Conversation]) -> None:
     stored, votes = [], []
     for caller in callers:
         for turn, exchange in enumerate(traffic.play(caller, traffic.assistant)):
-            messages, name = [*exchange.request["messages"], exchange.message], f"{caller.id}-{turn}"
+            messages: list[Any] = [*exchange.request["messages"], exchange.message]
+            name = f"{caller.id}-{turn}"
             response = Response(len(messages) - 1, name, model="scripted", options=caller.options)
             stored.append(Conversation(tuple(messages), (response,), name=caller.id))
             votes += [Feedback(response_id=name, **exchange.feedback)] if exchange.feedback else []
