@@ -29,7 +29,7 @@ from strop_flows.stack import services
 
 SAMPLE = Path(__file__).parents[1] / "sample" / "tasks.jsonl"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-FIRST_SHARE = 0.2
+PROMPTS, FIRST_SHARE = 180, 0.25
 REQUESTS = SAMPLE.with_name("requests.jsonl")
 OLD_PROMPT = "You are the assistant of a camping shop. Be friendly."
 NEW_PROMPT = "Answer in one sentence, with the exact figure from the notes."
@@ -42,7 +42,7 @@ def demo(*, options: Options = DEFAULTS) -> None:
     with _own_home() as store:
         from strop_flows.reward import control_flow, reward_flow
 
-        records = list(read_records(SAMPLE, Layout()))
+        records = list(read_records(SAMPLE, Layout()))[:PROMPTS]
         first = int(len(records) * FIRST_SHARE)
         with orchestrated(store.settings):
             _step(f"1. Train on the labels of {first} prompts")
