@@ -7,7 +7,7 @@ from prefect import flow, task
 
 from strop.conversations.saving import save
 from strop.errors import InputError
-from strop.release import assets
+from strop.release import assets, history
 from strop.reward.train import stages
 from strop_flows.reward import reward_flow
 from strop_flows.shards import map_shards
@@ -50,6 +50,8 @@ def test_a_run_on_two_dask_workers_trains_the_local_model_even_when_one_is_kille
     changes = {"train": QUICK["train"], "features": {"preset": "fast", "embedding": server.settings}}
     local = reward_flow(changes=changes).attempt
     store.query("truncate features")
+    # A run on the same labels would otherwise find this model, and not train.
+    monkeypatch.setattr(history, "made_by", lambda *_: None)
 
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
         workers = [psutil.Process(nanny.pid) for nanny in cluster.workers.values()]
