@@ -44,8 +44,9 @@ def serve_callers(store, url):
         ids.append(response.id)
         return response.choices[0].message.model_dump(exclude_unset=True)
 
-    for conversation in conversations(1, 200, thumbs_a_day=100, seed=1):
-        for exchange in play(conversation, chat, model="qwen3"):
+    # Arms are drawn afresh in each run, so every caller votes, to keep luck from hiding the gain.
+    for conversation in conversations(1, 400, thumbs_a_day=400, seed=1):
+        for exchange in play(conversation, chat, model="qwen3", passages=2):
             if exchange.feedback:
                 client.post("/feedback", body={"response_id": ids[-1]} | exchange.feedback, cast_to=object)
     eventually(lambda: len(logged(store)) == before + len(ids))

@@ -65,7 +65,7 @@ def test_a_fault_goes_from_thumbs_down_to_a_cause_a_proposal_a_trial_and_a_gain(
         assert evolution_flow() is None
         server.wait_for("system", 1)
         llm.calls.clear()
-        during = send_traffic(server, store, 160, seed=1)
+        during = send_traffic(server, store, 400, seed=1)
 
     arms = Counter(response["strop"]["arms"]["system"] for response in during)
     assert Counter(call.messages[0]["content"].partition("\n")[0] for call in llm.calls) == {
